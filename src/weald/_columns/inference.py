@@ -1,0 +1,116 @@
+"""The kind and levels of one training column."""
+
+import datetime as dt
+from collections.abc import Hashable
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from weald._columns.schema import BOOLEAN, CATEGORY, DATE, DURATION, EMPTY, NUMBER, ORDERED, Column
+
+BOOLEAN_TYPES = (bool, np.bool_)
+NUMBER_TYPES = (Real, Decimal)
+DATE_TYPES = (dt.date, np.datetime64, pd.Period)
+DURATION_TYPES = (dt.timedelta, np.timedelta64, dt.time)
+
+_KIND_OF_DTYPE = {"b": BOOLEAN, "i": NUMBER, "u": NUMBER, "f": NUMBER, "M": DATE, "m": DURATION}
+# Booleans and NumPy's durations are numbers too, so they are tried first.
+_KIND_OF_OBJECTS: tuple[tuple[Any, str], ...] = (
+    (BOOLEAN_TYPES, BOOLEAN),
+    (DURATION_TYPES, DURATION),
+    (DATE_TYPES, DATE),
+    ((*NUMBER_TYPES, *BOOLEAN_TYPES), NUMBER),
+)
+
+
+class UnsupportedValueError(TypeError):
+    """A column holds something that is neither a number, a date nor a label."""
+
+
+def learn_column(name: str, values: pd.Series, *, declared: bool, parse_text: bool) -> Column:
+    """Describe a column. With `parse_text`, labels that are all numbers make a numeric column."""
+    dtype = values.dtype
+    is_categorical = isinstance(dtype, pd.CategoricalDtype)
+    if values.isna().all():
+        return Column(name, EMPTY)
+    if is_categorical and dtype.ordered and not (declared or parse_text):
+        return Column(name, ORDERED, tuple(dict.fromkeys(_as_levels(dtype.categories.tolist()))))
+    if dtype.kind in _KIND_OF_DTYPE and not declared:
+        zone = _zone_name(values.loc[values.notna()].iloc[0]) if dtype.kind == "M" else None
+        return Column(name, _KIND_OF_DTYPE[dtype.kind], zone=zone)
+
+    distinct = distinct_values(name, values)[1]
+    if not declared:
+        if parse_text and all(as_number(value) is not None for value in distinct):
+            return Column(name, NUMBER)
+        for types, kind in () if is_categorical else _KIND_OF_OBJECTS:
+            if all(isinstance(value, types) for value in distinct):
+                return Column(name, kind, zone=_zone_name(distinct[0]) if kind == DATE else None)
+    return Column(name, CATEGORY, tuple(sorted(set(_as_levels(distinct)))))
+
+
+def distinct_values(name: str, values: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's position among the column's distinct values (-1 if missing), and those values."""
+    try:
+        positions, distinct = pd.factorize(values.array)
+    except (TypeError, NotImplementedError):
+        row = next((row for row, value in enumerate(values) if not isinstance(value, Hashable)), 0)
+        raise UnsupportedValueError(
+            f"Column {name!r} holds a {type(values.iloc[row]).__name__} in row {row}; "
+            "a cell must be a number, text, a boolean or a date."
+        ) from None
+    return positions, distinct.tolist()
+
+
+def tick_unit(dtype: Any) -> str:
+    """The unit in which a pandas or polars dtype counts time."""
+    if hasattr(dtype, "is_temporal"):
+        return getattr(dtype, "time_unit", "D" if str(dtype) == "Date" else "ns")
+    if isinstance(dtype, np.dtype) and dtype.kind in "mM":
+        return np.datetime_data(dtype)[0]
+    return getattr(dtype, "unit", "s")
+
+
+def is_number(value: Any) -> bool:
+    """Whether a value is a number proper, which a boolean is not."""
+    return isinstance(value, NUMBER_TYPES) and not isinstance(value, bool | np.timedelta64)
+
+
+def as_number(value: Any) -> int | float | None:
+    """The number that a value is or spells, if any. Whole numbers stay exact, however long."""
+    if isinstance(value, Integral) or (isinstance(value, str) and value.isdecimal() and len(value) < 100):
+        return int(value)
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        return None
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+
+
+def as_label(value: Any) -> str:
+    """A value as text, the same for 1 and 1.0."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(as_number(value) if is_number(value) else value)
+
+
+def _as_levels(values: list[Any]) -> list[Any]:
+    if all(map(is_number, values)):
+        return [as_number(value) for value in values]
+    return [value if type(value) is str else as_label(value) for value in values]
+
+
+def _zone_name(moment: Any) -> str | None:
+    """A name that pandas can turn back into the moment's time zone."""
+    zone = getattr(moment, "tzinfo", None)
+    if zone is None:
+        return None
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC" + _offset(moment)
+
+
+def _offset(moment: dt.datetime) -> str:
+    offset = moment.strftime("%z")
+    return "" if offset == "+0000" else f"{offset[:3]}:{offset[3:5]}"
