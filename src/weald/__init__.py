@@ -5,7 +5,9 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "compare": "weald.evaluation",
+}
 __all__ = list(_HOMES)
 
 
