@@ -22,6 +22,7 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text, and the browser finds fonts for every script
     "svg.hashsalt": "weald",  # the same plot gives the same bytes
     "font.size": 9,
+    "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
