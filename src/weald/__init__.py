@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 _HOMES: dict[str, str] = {
     "compare": "weald.evaluation",
+    "read_table": "weald.io.tables",
 }
 __all__ = list(_HOMES)
 

@@ -20,7 +20,7 @@ from weald._columns.inference import (
     distinct_values,
     is_number,
 )
-from weald._columns.schema import BOOLEAN, CATEGORY, DATE, DURATION, EMPTY, NUMBER, ORDERED, Column
+from weald._columns.schema import BOOLEAN, CATEGORY, DATE, DURATION, EMPTY, NUMBER, ORDERED, Column, label_key
 
 TRUTH = {"true": True, "false": False, "yes": True, "no": False, "t": True, "f": False, "y": True, "n": False}
 EXPECTED = {NUMBER: "a number", BOOLEAN: "true or false", DATE: "a date", DURATION: "a duration"}
@@ -70,7 +70,10 @@ def _level_codes(column: Column, distinct: list[Any]) -> list[Any]:
             for number in _numbers(column, distinct)
         ]
     found = [codes.get(value if type(value) is str else as_label(value), np.nan) for value in distinct]
-    # Another reader may have made 7 of "007" or True of "TRUE". Text itself must match exactly.
+    for position, value in enumerate(distinct):
+        if found[position] is np.nan and isinstance(value, str):
+            found[position] = column.codes_by_look.get(label_key(value), np.nan)
+    # Another reader may have made 7 of "007" or True of "TRUE". The text "7" is still not "007".
     parsed = [
         position
         for position, value in enumerate(distinct)

@@ -5,6 +5,7 @@ Numeric input passes through here on every fit, so pandas loads only once a tabl
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -38,6 +39,21 @@ class Column:
     def codes(self) -> dict[str | int | float, int]:
         """The code of each level."""
         return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def codes_by_look(self) -> dict[str, float]:
+        """The code for each `label_key`; NaN where levels share one, so that the difference matters."""
+        codes: dict[str, float] = {}
+        for code, level in enumerate(self.levels):
+            key = label_key(str(level))
+            codes[key] = np.nan if key in codes else code
+        return codes
+
+
+def label_key(label: str) -> str:
+    """A label without stray spaces or letter case. Single letters are codes, whose case counts."""
+    plain = " ".join(unicodedata.normalize("NFKC", label).split())
+    return plain.casefold() if len(plain) > 1 else plain
 
 
 @dataclass

@@ -1,0 +1,132 @@
+"""Numbers as people write them. Every spelling is rewritten for Arrow's correctly rounded parser."""
+
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.io.tables.base import TableError
+
+# These mean "missing" only among numbers, dates or booleans. Among labels, "NA" is a label.
+MISSING_WORDS = frozenset(
+    {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"}
+    | {"null", "none", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+PADDED = r"^0\d"
+
+_EXACT_FLOATS = 2**53
+_PROBE_ROWS = 200
+_CURRENCY = "[$€£¥₹]"
+_UNIT = r" [\pL°µ/²³]{1,6}$"
+_REWRITES = (
+    ("^[\N{MINUS SIGN}\N{EN DASH}]", "-"),
+    (rf"^([-+(]?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1"),
+    (r"^\(([\d.,' ]+)\)$", r"-\1"),
+    (r"^([\d.,' ]+)-$", r"-\1"),
+    (r"(\d) ?%$", r"\1e-2"),
+    (r"^\+([\d.,])", r"\1"),
+)
+_GROUP_MARKS = {".": ",' \N{RIGHT SINGLE QUOTATION MARK}", ",": ".' "}
+
+
+def _pattern(decimal: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{_GROUP_MARKS[decimal]}]\d{{3}})+"
+    if decimal == ".":
+        grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # lakhs and crores
+    digits = rf"(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    return rf"(?i:[-+]?(?:{digits}(?:e[-+]?\d+)?|inf|infinity))"
+
+
+_PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+_COMPILED = {decimal: re.compile(pattern) for decimal, pattern in _PATTERNS.items()}
+_DECORATION = re.compile(rf"{_CURRENCY}|[%()\u2212]")
+
+
+def is_number_text(cell: str) -> bool:
+    """Whether one cell spells a number, with either decimal mark."""
+    bare = _DECORATION.sub("", cell).strip()
+    return any(pattern.fullmatch(bare) for pattern in _COMPILED.values())
+
+
+def guess_decimal(cells: Iterable[str]) -> str | None:
+    """The decimal mark of most cells that can be read in only one way, if there are any."""
+    votes = sum(
+        bool(_COMPILED["."].fullmatch(cell)) - bool(_COMPILED[","].fullmatch(cell))
+        for cell in cells
+        if "." in cell or "," in cell
+    )
+    return None if votes == 0 else "." if votes > 0 else ","
+
+
+def plain_numbers(texts: pa.Array) -> pa.Array | None:
+    """The short way for the usual column, of bare numbers with decimal points; None for any other."""
+    numbers = _try_cast(texts, pa.float64())
+    if numbers is None or not pc.any(pc.is_finite(numbers)).as_py():
+        return None
+    zero_first = pc.and_not(pc.starts_with(texts, "0"), pc.starts_with(texts, "0."))
+    if pc.any(pc.and_(zero_first, pc.greater(pc.binary_length(texts), 1))).as_py():
+        return None
+    return _narrowed(texts, numbers)
+
+
+def spelled_numbers(
+    texts: pa.Array, decimal: str | None, *, fixed: bool, with_unit: bool
+) -> tuple[pa.Array, str | None]:
+    """Bare spellings of the texts that are numbers (null for the rest), and the decimal mark they show.
+
+    `decimal` settles a column that reads both ways; with `fixed`, no other mark is tried.
+    """
+    texts = _undecorated(texts, with_unit)
+    marks = [decimal] if fixed and decimal else list(_PATTERNS)
+    fits = {mark: pc.match_substring_regex(texts, f"^{_PATTERNS[mark]}$") for mark in marks}
+    most = max(fit.true_count for fit in fits.values())
+    best = [mark for mark in marks if fits[mark].true_count == most]
+    mark = decimal if decimal in best else best[0]
+    numbers = pc.if_else(fits[mark], texts, None)
+    if len(best) > 1 and decimal is None:
+        unclear = numbers.filter(pc.match_substring_regex(numbers, "[.,]"))
+        if len(unclear) and most == len(texts) - texts.null_count:
+            raise TableError(
+                f"{unclear[0].as_py()!r} could hold a decimal mark or a thousands mark.",
+                "decimal",
+                "decimal='.' or decimal=','",
+            )
+    bare = pc.replace_substring_regex(numbers, f"[{_GROUP_MARKS[mark]}]", "")
+    return pc.replace_substring(bare, ",", "."), mark if len(best) == 1 else decimal
+
+
+def exact_numbers(bare: pa.Array, has_gaps: bool = False) -> pa.Array | None:
+    """Bare spellings as integers or floats; None if they are whole numbers too long for either."""
+    return _narrowed(bare, bare.cast(pa.float64()), has_gaps)
+
+
+def _narrowed(texts: pa.Array, floats: pa.Array, has_gaps: bool = False) -> pa.Array | None:
+    integers = _try_cast(texts, pa.int64())
+    if integers is not None and not (has_gaps or integers.null_count):  # with gaps, pandas makes floats
+        return integers
+    is_long = (pc.max(pc.abs(floats)).as_py() or 0) >= _EXACT_FLOATS
+    if is_long and pc.all(pc.match_substring_regex(texts, r"^-?\d+$")).as_py():
+        return None
+    return floats if integers is None else integers
+
+
+def _undecorated(texts: pa.Array, with_unit: bool) -> pa.Array:
+    if not pc.any(pc.match_substring_regex(texts, r"[^\d.,-]|-$")).as_py():
+        return texts
+    texts = pc.utf8_normalize(texts, "NFKC")
+    if with_unit:
+        units = pc.unique(pc.extract_regex(texts.drop_null(), rf"\d(?P<unit>{_UNIT})").flatten()[0])
+        if len(units) == 1 and units.null_count == 0:
+            texts = pc.replace_substring_regex(texts, _UNIT, "")
+    for pattern, replacement in _REWRITES:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
+
+
+def _try_cast(texts: pa.Array, target: pa.DataType) -> pa.Array | None:
+    try:
+        texts[:_PROBE_ROWS].cast(target)  # Arrow builds an error for every failing cell, which is slow
+        return texts.cast(target)
+    except pa.ArrowInvalid:
+        return None

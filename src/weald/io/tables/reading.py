@@ -1,0 +1,203 @@
+"""`read_table` and `iter_table`: choose a file's reader, then pick and type its columns."""
+
+import csv
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from weald._columns.schema import KINDS
+from weald.io.tables.base import TEXT, Block, Request, TableError
+from weald.io.tables.cells import ColumnReader
+from weald.io.tables.delimited import first_lines, read_delimited
+from weald.io.tables.names import match_columns, unique_names
+from weald.io.tables.research import is_arff, is_libsvm, read_arff, read_libsvm
+from weald.io.tables.rows import data_rows
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_DAMAGE = (pa.ArrowException, csv.Error, EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    kinds: Mapping[str, str] | None = None,
+    header: bool | None = None,
+    skip_rows: int = 0,
+    separator: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, Parquet, Excel, ARFF or libsvm file.
+
+    Options left at None are worked out from the file. Where it could be read in two ways, a
+    `TableError` (a ValueError) names the option that settles it.
+
+    Parameters
+    ----------
+    path : str or path
+        A local file, or a folder of Parquet files. Text may be compressed.
+    columns : list of str, optional
+        The columns to keep, in this order. Here and in `kinds`, names match whatever their letter
+        case, spaces and underscores, and the frame uses the names as given.
+    kinds : dict, optional
+        By column name: "number", "boolean", "date", "category", or "text" for cells as written.
+    header : bool, optional
+        Whether the first row names the columns. If not, they are column_1, column_2 and so on.
+    skip_rows : int
+        Rows to pass over first. Titles and notes are found without it.
+    separator : str, optional
+        One character. A space stands for any run of spaces and tabs.
+    decimal : "." or ",", optional
+    day_first : bool, optional
+        Whether 01/02/2024 is in February.
+    encoding : str
+    sheet : str, optional
+        The name of a workbook's sheet.
+    """
+    request = Request(columns, kinds or {}, header, skip_rows, separator, decimal, day_first, encoding, sheet)
+    file = _checked(path, request)
+    with _naming(file, request):
+        blocks = list(_blocks(file, request))
+        if not blocks[0].typed:  # a text column's type depends on all its cells
+            cells = pa.concat_tables(block.cells for block in blocks)
+            blocks = [replace(blocks[0], cells=cells, rows=np.concatenate([block.rows for block in blocks]))]
+        tables = list(_typed_tables(iter(blocks), request))
+        return _as_frame(pa.concat_tables(tables, promote_options="permissive"))
+
+
+def iter_table(path: str | os.PathLike[str], **options: Any) -> Iterator[pd.DataFrame]:
+    """Read a table piece by piece, with the options of `read_table`.
+
+    Memory is bounded for CSV and Parquet. The index counts on from piece to piece. A column that
+    `kinds` does not name keeps the kind of its first values.
+    """
+    request = Request(**{name: value for name, value in options.items() if value is not None})
+    file = _checked(path, request)
+    done = 0
+    with _naming(file, request):
+        for table in _typed_tables(_blocks(file, request), request):
+            frame = _as_frame(table)
+            frame.index += done
+            done += len(frame)
+            yield frame
+
+
+def _checked(path: str | os.PathLike[str], request: Request) -> Path:
+    for name, kind in request.kinds.items():
+        if kind not in (*KINDS, TEXT):
+            raise ValueError(f"kinds gives {name!r} the kind {kind!r}; choose from {(*KINDS, TEXT)}.")
+    if isinstance(request.columns, str):
+        raise TypeError("columns must be a list of names.")
+    if not isinstance(request.header, bool | None):
+        raise TypeError("header must be True, False or None; skip_rows passes over rows above it.")
+    if request.decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', got {request.decimal!r}.")
+    if request.separator is not None and len(request.separator) != 1:
+        raise ValueError(f"separator must be one character, got {request.separator!r}.")
+    file = Path(path).expanduser()
+    if not file.exists():
+        hint = " Only local files are read." if "://" in str(path) else ""
+        raise FileNotFoundError(f"{os.fspath(path)}: there is no such file.{hint}")
+    if not (file.is_file() or file.is_dir()):
+        raise TableError(f"{file}: a pipe or device cannot be read. Save the table to a file first.")
+    return file
+
+
+@contextmanager
+def _naming(file: Path, request: Request) -> Iterator[None]:
+    """Turn whatever goes wrong into one line that names the file."""
+    try:
+        yield
+    except TableError as error:
+        raise error.within(file) from None
+    except UnicodeError:
+        problem = f"{file}: this is not {request.encoding} text."
+        raise TableError(problem, "encoding", "its encoding, such as encoding='cp1252' or 'utf-16'") from None
+    except PermissionError:
+        raise
+    except _DAMAGE as error:
+        raise TableError(f"{file}: cannot be read ({' '.join(str(error).split())[:200]}).") from error
+
+
+def _blocks(file: Path, request: Request) -> Iterator[Block]:
+    blocks = data_rows(_read_format(file, request))
+    first = next(blocks, None)
+    if first is None:
+        raise TableError("there are no rows of data.")
+    yield first
+    yield from blocks
+
+
+def _read_format(file: Path, request: Request) -> Iterator[Block]:
+    if file.is_dir() or _is_parquet(file):
+        from weald.io.tables.parquet import read_parquet
+
+        return read_parquet(file, request)
+    if file.suffix.lower() in _WORKBOOKS:
+        from weald.io.tables.spreadsheet import read_spreadsheet
+
+        return read_spreadsheet(file, request)
+    lines = first_lines(file, request)
+    if is_arff(lines):
+        return read_arff(file, request)
+    if request.separator is None and is_libsvm(lines):
+        return read_libsvm(file, request)
+    return read_delimited(file, lines, request)
+
+
+def _is_parquet(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return file.suffix.lower() == ".parquet" or stream.read(5) == b"PAR1\x15"
+
+
+def _typed_tables(blocks: Iterator[Block], request: Request) -> Iterator[pa.Table]:
+    readers: list[ColumnReader] = []
+    for block in blocks:
+        try:
+            cells = block.cells
+            if len(set(cells.column_names)) < cells.num_columns:
+                cells = cells.rename_columns(unique_names(cells.column_names))
+            if not readers:
+                names = _chosen_names(cells, block.spare, request)
+                readers = [ColumnReader(name, request, request.kinds.get(name)) for name in names]
+            sources = match_columns(names, cells.column_names)
+            if block.part and request.columns is None and cells.num_columns > len(names):
+                extra = next(name for name in cells.column_names if name not in sources.values())
+                raise TableError(f"column {extra!r} is not in the folder's first file.")
+            yield pa.table([reader.read(cells[sources[reader.name]], block) for reader in readers], names)
+        except TableError as error:
+            raise error.within(block.part) if block.part else error from None
+
+
+def _chosen_names(cells: pa.Table, spare: frozenset[str], request: Request) -> list[str]:
+    """The frame's column names: the caller's spelling where there is one."""
+    given = {source: name for name, source in match_columns(request.wanted, cells.column_names).items()}
+    if request.columns is not None:
+        return list(dict.fromkeys(request.columns))
+    unused = {
+        name
+        for name in spare - set(given)
+        if not any((c or "").strip() for c in cells[name].unique().to_pylist())
+    }
+    return [given.get(name, name) for name in cells.column_names if name not in unused]
+
+
+def _as_frame(table: pa.Table) -> pd.DataFrame:
+    frame = table.to_pandas(date_as_object=False, use_threads=False)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and pa.types.is_boolean(column.type):
+            frame[name] = frame[name].astype("boolean")
+    return frame

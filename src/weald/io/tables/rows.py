@@ -1,0 +1,76 @@
+"""Rows of a text table that are not data: empty ones, repeated headers and a closing total."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weald.io.tables.base import Block, TableWarning
+from weald.io.tables.cells import BLANKS
+from weald.io.tables.numbers import spelled_numbers
+
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|totaal):?", re.IGNORECASE)
+_ROUNDING = 1e-3
+
+
+def data_rows(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The blocks with only their rows of data; none is empty."""
+    held, is_whole = None, True
+    for block in blocks:
+        if not block.typed:
+            block = _without(block, _rows_of(block, [""] * block.cells.num_columns))
+            if block.cells.num_columns > 1:
+                block = _without(block, _rows_of(block, block.cells.column_names))
+        if len(block.rows):
+            if held is not None:
+                is_whole = False
+                yield held
+            held = block
+    if held is not None:
+        yield held if held.typed else _without_total(held, is_whole)
+
+
+def _rows_of(block: Block, texts: list[str]) -> np.ndarray:
+    """Positions of the rows that hold just these texts. The first column rules out nearly all."""
+    positions = None
+    for cells, text in zip(block.cells.itercolumns(), texts, strict=True):
+        cells = cells if positions is None else cells.take(positions)
+        same = pc.equal(pc.utf8_trim(cells, BLANKS), text).fill_null(not text).to_numpy()
+        positions = np.flatnonzero(same) if positions is None else positions[same]
+        if not len(positions):
+            break
+    return np.asarray(positions)
+
+
+def _without(block: Block, positions: np.ndarray) -> Block:
+    if not len(positions):
+        return block
+    keep = np.ones(len(block.rows), dtype=bool)
+    keep[positions] = False
+    return replace(block, cells=block.cells.filter(keep), rows=block.rows[keep])
+
+
+def _without_total(block: Block, is_whole: bool) -> Block:
+    last = (column[-1].as_py() or "" for column in block.cells.itercolumns())
+    is_labelled = any(_TOTAL.fullmatch(cell.strip()) for cell in last)
+    if not is_labelled or not any(
+        _ends_in_sum(column, block.decimal, is_whole) for column in block.cells.columns
+    ):
+        return block
+    warnings.warn(f"Row {block.rows[-1]} holds totals and was left out.", TableWarning, stacklevel=2)
+    return _without(block, np.array([-1]))
+
+
+def _ends_in_sum(cells: pa.ChunkedArray, decimal: str | None, is_whole: bool) -> bool:
+    """Whether the last cell adds up those above, or exceeds them when earlier blocks are gone."""
+    texts = pc.utf8_trim(cells.combine_chunks(), BLANKS)
+    bare, _ = spelled_numbers(texts, decimal or ".", fixed=False, with_unit=True)
+    numbers = bare.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    above = numbers[:-1][np.isfinite(numbers[:-1]) & (numbers[:-1] != 0)]
+    if not is_whole and numbers[-1] > above.sum() >= 0:
+        return True
+    return len(above) > 1 and bool(np.isclose(numbers[-1], above.sum(), rtol=_ROUNDING, atol=0))

@@ -1,0 +1,349 @@
+import bz2
+import csv
+import datetime as dt
+import gzip
+import lzma
+import zipfile
+from decimal import Decimal
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
+from sklearn.datasets import dump_svmlight_file
+
+from weald import read_table
+from weald._columns.schema import learn_schema
+from weald.io.tables import TableError, TableWarning, delimited, iter_table, match_columns
+
+CLEAN = "city,size,n\nKöln,1.5,1\nNA,,2\nOslo,1234.25,3\n"
+VALUES = {"city": ["Köln", "NA", "Oslo"], "size": [1.5, None, 1234.25], "n": [1, 2, 3]}
+
+
+def values(frame):
+    return frame.astype(object).where(frame.notna(), None).to_dict("list")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="t.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def column(write):
+    def column(cells, separator=",", **options):
+        text = f"x{separator}k\n" + "".join(f'"{cell}"{separator}a\n' for cell in cells)
+        return values(read_table(write(text), header=True, **options))["x"]
+
+    return column
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.rstrip(),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace("1.5", "1,5").replace("1234.25", "1.234,25"),
+        CLEAN.replace(",,", ",?,").replace(",", "   "),
+        CLEAN.replace(",,", ",#DIV/0!,"),
+        CLEAN.replace("1234.25", '"$1,234.25"'),
+        CLEAN.replace("1234.25", ' "1,234.25"'),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",1\n", ",1,\n"),
+        CLEAN.replace("\n", ",\n").replace(",2,", ",2"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\nNA", "\n  \n,,\nNA"),
+        CLEAN.replace("\nNA", "\ncity,size,n\nNA"),
+        CLEAN.replace("n\nK", "n\n,-,-\nK"),
+        CLEAN.replace("ö", "o\u0308"),
+        "Sales report\n\n" + CLEAN,
+        '"Sales\nreport",,\n,,\n' + CLEAN,
+        "Exported,2024-01-01\nBy,me\n\n" + CLEAN,
+        "Place,Measures,\n" + CLEAN,
+        "# a, b\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "```csv\n" + CLEAN + "```\n",
+    ],
+)
+def test_files_as_people_save_them(write, text):
+    frame = read_table(write(text))
+    assert values(frame) == VALUES
+    assert [dtype.kind for dtype in frame.dtypes] == ["O", "f", "i"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [("GZ", gzip.compress), ("bz2", bz2.compress), ("xz", lzma.compress), ("zst", pa.Codec("zstd").compress)],
+)
+def test_compressed(write, suffix, compress):
+    packed = bytes(compress(CLEAN.encode()))
+    assert values(read_table(write(packed, f"t.csv.{suffix}"))) == VALUES
+    with pytest.raises(TableError, match="cannot be read"):
+        read_table(write(packed[:-9], f"t.csv.{suffix}"))
+
+
+def test_zip(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("t.csv", CLEAN)
+    assert values(read_table(tmp_path / "t.zip")) == VALUES
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_named(write, encoding):
+    path = write(CLEAN.encode(encoding))
+    with pytest.raises(TableError, match="encoding="):
+        read_table(path)
+    assert values(read_table(path, encoding=encoding)) == VALUES
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ",")])
+def test_floats_are_exact(column, separator, decimal):
+    rng = np.random.default_rng(0)
+    numbers = (rng.normal(size=2000) * 10.0 ** rng.integers(-300, 300, 2000)).tolist()
+    assert column([repr(x).replace(".", decimal) for x in numbers], separator) == numbers
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_round_trip_of_awkward_text(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    words = ["a,b", 'say "hi"', "two\nlines", "x;y", "tab\there", "NA", "é", 'q, "r"']
+    table = {"id": list(range(30)), "u": rng.choice(words, 30).tolist(), "v": rng.choice(words, 30).tolist()}
+    with open(tmp_path / "t.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=",;\t"[seed % 3]).writerows([table, *zip(*table.values(), strict=True)])
+    assert values(read_table(tmp_path / "t.csv")) == table
+
+
+AGES = [f"{age:02}" for age in range(30)] * 2
+JAN_31, FEB_1 = pd.Timestamp("2024-01-31"), pd.Timestamp("2024-02-01")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["007", "12"], ["007", "12"]),
+        (["NA", "None", "?", "EU"], ["NA", "None", None, "EU"]),
+        (["NA", "NA"], ["NA", "NA"]),
+        (["+", "-"], ["+", "-"]),
+        (["1", "2", "A"], ["1", "2", "A"]),
+        (["0x1F", "0x20"], ["0x1F", "0x20"]),
+        (["10-19", "May", "1.2.10"], ["10-19", "May", "1.2.10"]),
+        (["12345678901234567890123", "1"], ["12345678901234567890123", "1"]),
+        (["9007199254740993", "1"], [9007199254740993, 1]),
+        (["9007199254740993", ""], ["9007199254740993", None]),
+        (AGES, list(range(30)) * 2),
+        (["1", "NA", "+2"], [1, None, 2]),
+        (["(1.5)", "2-", "\u22123", "5%", "inf"], [-1.5, -2, -3, 0.05, np.inf]),
+        (["1,234", "12"], [1234, 12]),
+        (["TRUE", "false", ""], [True, False, None]),
+        (["2024-01-31", "2024/2/1", "NA"], [JAN_31, FEB_1, None]),
+        (["31/01/2024", "01/02/2024"], [JAN_31, FEB_1]),
+        (["1/31/24", "2/1/24 12:00 AM"], [JAN_31, FEB_1]),
+        (["01.02.2024"], [FEB_1]),
+        (["31-Jan-24", "February 1st, 2024"], [JAN_31, FEB_1]),
+        (["2024-02-01T01:00:00+01:00"], [FEB_1.tz_localize("UTC")]),
+    ],
+)
+def test_cell_spellings(column, cells, expected):
+    assert column(cells) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "option", "answers"),
+    [
+        (["01/02/2024"], "day_first", {True: [FEB_1], False: [pd.Timestamp("2024-01-02")]}),
+        (["1.234"], "decimal", {".": [1.234], ",": [1234]}),
+        (["1,234"], "decimal", {",": [1.234], ".": [1234]}),
+    ],
+)
+def test_ambiguous_cells_need_an_option(column, cells, option, answers):
+    with pytest.raises(TableError, match=f"t.csv: column 'x': '{cells[0]}'.*{option}=") as caught:
+        column(cells, ";")
+    assert caught.value.option == option
+    for answer, expected in answers.items():
+        assert column(cells, ";", **{option: answer}) == expected
+
+
+def test_one_slip_does_not_make_labels(column):
+    cells = ["1.5", "2.5", "about 3", "4"]
+    with pytest.raises(TableError, match="column 'x': 'about 3' in row 4 is not a number"):
+        column(cells)
+    assert column(cells, kinds={"x": "category"}) == cells
+
+
+def test_twin_labels_stay_apart_with_a_warning(column):
+    with pytest.warns(TableWarning, match="'male' in row 3 differs from 'Male'"):
+        assert column(["Male", "male"]) == ["Male", "male"]
+
+
+def test_total_row(write):
+    with pytest.warns(TableWarning, match="Row 5"):
+        assert values(read_table(write(CLEAN + "Total,1235.75,6\n"))) == VALUES
+    assert len(read_table(write(CLEAN + "total,7,1\n"))) == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "n_rows"),
+    [
+        ("5,1,a\n3,2,a\n", ["column_1", "column_2", "column_3"], 2),
+        ("y,n\ny,y\nn,n\n", ["column_1", "column_2"], 3),
+        ("2,2,,\n5,2,7,1\n3,4,1,1\n", ["column_1", "column_2", "column_3", "column_4"], 3),
+        ("1\t\t5\t2\n3\t1\t2\n", ["column_1", "column_2", "column_3"], 2),
+        ("a,b\nx,y\nz,y\n", ["a", "b"], 2),
+        ("id,2019,2020\n1,5,6\n", ["id", "2019", "2020"], 1),
+        (",v\n0,1.5\n1,2\n", ["column_1", "v"], 2),
+        ("a,b\nr1,1,2\nr2,3,4\n", ["column_1", "a", "b"], 2),
+        ("a,a,a.1\n1,2,3\n", ["a", "a.2", "a.1"], 1),
+        ("name\nAnn Lee\nBo Ek\n", ["name"], 2),
+    ],
+)
+def test_header(write, text, names, n_rows):
+    frame = read_table(write(text))
+    assert (list(frame), len(frame)) == (names, n_rows)
+
+
+def test_ambiguous_header(write):
+    path = write("place,2019,2020\nx,5,6\ny,7,8\n")
+    with pytest.raises(TableError, match="header=True or header=False"):
+        read_table(path)
+    assert len(read_table(path, header=True)) == len(read_table(path, columns=["2019", "2020"])) == 2
+    assert len(read_table(path, header=False)) == len(read_table(path, columns=["column_2"])) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b\n1,2\n\n3,4\n5\n", "row 5 has 1 cells"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "row 4 has 3 cells"),
+        ('a,b\n1,x\n2,"y\n3,z\n', "quote in row 3"),
+        ("a,b\nkg,m\n1,2\n3,4\n", "row 2 has words"),
+        ("@relation r\n@attribute a {x}\n@data\ny\n", "line 4"),
+    ],
+)
+def test_bad_files(write, text, message):
+    with pytest.raises(TableError, match=f"t.csv: .*{message}"):
+        read_table(write(text))
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.zip", "t.csv.gz"])
+def test_misnamed_files(write, name):
+    with pytest.raises(TableError, match=name):
+        read_table(write(CLEAN, name))
+
+
+def test_a_url_is_no_file():
+    with pytest.raises(FileNotFoundError, match="local"):
+        read_table("file:///no/such.csv")
+
+
+def test_training_kinds_hold(write):
+    train = read_table(write("Code,Body mass,ok,day\n1.0,1.5,true,2024-01-31\nA,2,false,2024-02-01\n"))
+    schema = learn_schema(train)
+    path = write("id, DAY,ok,body_mass,code ,more\n01,31 Jan 2024,1,NA,1.0,x\n")
+    new = read_table(path, columns=[*train, "id"], kinds=schema.kinds | {"id": "text"})
+    assert values(new) == {"Code": ["1.0"], "Body mass": [None], "ok": [True], "day": [JAN_31], "id": ["01"]}
+    assert_array_equal(schema.encode(new[list(train)]), [[0, np.nan, 1, JAN_31.timestamp()]])
+
+
+def test_match_columns():
+    assert match_columns(["a", "A", "b c"], ["A", "a", "B_C"]) == {"a": "a", "A": "A", "b c": "B_C"}
+    with pytest.raises(TableError, match="could be any of"):
+        match_columns(["ab"], ["AB", "Ab"])
+    with pytest.raises(TableError, match="Did you mean 'weight'"):
+        match_columns(["wieght"], ["weight"])
+
+
+@pytest.mark.parametrize("gap", ["", "\n", "  \n"])
+def test_streaming_csv(write, monkeypatch, gap):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 500)
+    rows = [f"{i},{i / 4},w{i % 3}\n" for i in range(1000)]
+    text = "Title\n\na,b,c\n" + "".join(rows[:500]) + gap + "".join(rows[500:])
+    pieces = list(iter_table(write(text)))
+    assert len(pieces) > 5
+    assert_frame_equal(pd.concat(pieces), read_table(write(text)))
+    assert pd.concat(pieces)["a"].tolist() == list(range(1000))
+    with pytest.raises(TableError, match=f"t.csv: column 'b': 'x' in row {1004 + bool(gap)} is not a number"):
+        list(iter_table(write(text + "1,x,w0\n")))
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "s": ["1", "2"],
+            "c": pd.Categorical(["hi", "lo"], ["lo", "hi"], ordered=True),
+            "t": pd.to_datetime(["2024-01-01", None], utc=True),
+        }
+    )
+    frame.assign(d=[Decimal("0.1"), Decimal("1.15")]).set_axis([7, 3]).to_parquet(tmp_path / "t")
+    assert_frame_equal(read_table(tmp_path / "t"), frame.assign(d=[0.1, 1.15]))
+    assert values(read_table(tmp_path / "t", columns=["S"], kinds={"S": "number"})) == {"S": [1, 2]}
+
+
+def test_parquet_folder(tmp_path):
+    pq.write_to_dataset(pa.table({"x": ["1", "2", "b"], "year": [2023, 2024, 2024]}), tmp_path, ["year"])
+    (tmp_path / "_SUCCESS").touch()
+    assert values(read_table(tmp_path)) == {"x": ["1", "2", "b"], "year": [2023, 2024, 2024]}
+    assert [list(piece.index) for piece in iter_table(tmp_path, columns=["year"])] == [[0], [1, 2]]
+    with pytest.raises(TableError, match=r"year=2024.*parquet: column 'x': 'b' in row 2"):
+        read_table(tmp_path, kinds={"x": "number"})
+    pq.write_table(pa.table({"x": ["3"], "more": [1]}), tmp_path / "z.parquet")
+    with pytest.raises(TableError, match=r"z\.parquet: column 'more'"):
+        read_table(tmp_path)
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About this file"])
+    sheet = book.create_sheet("Data")
+    rows = [
+        ["Title"],
+        [],
+        ["id", "x", "day", "ok"],
+        ["007", 0.1, JAN_31, True],
+        ["NA", " 2", dt.date(2024, 2, 1)],
+    ]
+    for row in rows:
+        sheet.append([None, *row])
+    book.save(tmp_path / "t.xlsx")
+    expected = {"id": ["007", "NA"], "x": [0.1, 2], "day": [JAN_31, FEB_1], "ok": [True, None]}
+    assert values(read_table(tmp_path / "t.xlsx")) == expected
+    with pytest.raises(TableError, match="no sheet 'data2'"):
+        read_table(tmp_path / "t.xlsx", sheet="data2")
+
+
+def test_arff(write):
+    head = (
+        "% note\n@RELATION my data\n@attribute\t'a b' integer [0, 9]\n@attribute c{NA,'x, y'}\n"
+        '@attribute d date "dd/MM/yyyy"\n@data\n'
+    )
+    frame = read_table(write(head + "1.5, 'x, y', 01/02/2024\n?,?,?\n{2 01/02/2024}\n", "t.arff"))
+    assert values(frame) == {"a b": [1.5, None, 0], "c": ["x, y", None, "NA"], "d": [FEB_1, None, FEB_1]}
+
+
+def test_libsvm(tmp_path, write):
+    X = np.array([[0, 0.1, 0], [2, 0, 0]])
+    dump_svmlight_file(X, [1, -1], str(tmp_path / "t"), zero_based=False)
+    assert values(read_table(tmp_path / "t")) == {
+        "target": [1, -1],
+        "feature_1": [0, 2],
+        "feature_2": [0.1, 0],
+    }
+    assert values(read_table(tmp_path / "t", columns=["feature_3"])) == {"feature_3": [0, 0]}
+    with pytest.raises(TableError, match="too many for a dense table"):
+        read_table(write("1 2000000000:1\n"))
