@@ -6,6 +6,17 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES: dict[str, str] = {
+    "DecisionTreeClassifier": "weald.forest.trees",
+    "DecisionTreeRegressor": "weald.forest.trees",
+    "ExtraTreeClassifier": "weald.forest.trees",
+    "ExtraTreeRegressor": "weald.forest.trees",
+    "RandomForestClassifier": "weald.forest.forests",
+    "RandomForestRegressor": "weald.forest.forests",
+    "ExtraTreesClassifier": "weald.forest.forests",
+    "ExtraTreesRegressor": "weald.forest.forests",
+    "BaggingClassifier": "weald.forest.bagging",
+    "BaggingRegressor": "weald.forest.bagging",
+    "from_sklearn": "weald.forest.conversion",
     "compare": "weald.evaluation",
     "read_table": "weald.io.tables",
 }

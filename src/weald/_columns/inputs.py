@@ -1,0 +1,121 @@
+"""From whatever users pass to what the engine takes, in training and ever after."""
+
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length
+from sklearn.utils.validation import validate_data
+
+from .._engine.buffers import Array
+from .scaling import Scaling, learn_scaling
+from .schema import Schema, learn_schema
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+@dataclass
+class Inputs:
+    """What a model remembers of its training columns, beside scikit-learn's count and names."""
+
+    schema: Schema | None = None
+    scaling: Scaling | None = None
+
+    @property
+    def n_levels(self) -> Array | None:
+        return None if self.schema is None else self.schema.n_levels
+
+    def fingerprint(self) -> tuple[Any, ...]:
+        """Plain values that are equal if two models read a table in the same way."""
+        return astuple(self)
+
+    def prepare(self, estimator: Any, X: Any) -> Any:
+        """Checked rows to predict: a float array or a sparse matrix. The engine refuses infinities itself."""
+        clean = (
+            type(X) is np.ndarray
+            and X.dtype in _FLOATS
+            and X.ndim == 2
+            and X.shape[1] == estimator.n_features_in_
+            and len(X) > 0
+            and self.schema is None
+            and self.scaling is None
+            and not hasattr(estimator, "feature_names_in_")
+        )
+        if clean:
+            return X
+        X = _as_numbers(estimator, X, self.schema, reset=False)
+        if self.scaling is None and not issparse(X):
+            return X if X.dtype in _FLOATS else X.astype(np.float32)
+        return self._finish(X, _checked_float32(estimator, X))
+
+    def _finish(self, X: Any, as_float32: Any) -> Any:
+        return as_float32 if self.scaling is None else self.scaling.apply(X)
+
+
+def _as_numbers(estimator: Any, X: Any, schema: Schema | None, reset: bool) -> Any:
+    """Numbers keep their own type for now, as float32 would lose the digits that scaling saves."""
+    if schema is None:
+        plain = (isinstance(X, np.ndarray) or issparse(X)) and X.dtype.kind in "fiu"
+        dtype: Any = None if plain else list(_FLOATS)
+        return validate_data(
+            estimator, X, reset=reset, dtype=dtype, accept_sparse=["csr", "csc"], ensure_all_finite=False
+        )
+    if issparse(X):
+        raise ValueError("A model with categorical, text or date columns needs dense input.")
+    if not hasattr(X, "columns"):
+        X = check_array(
+            X, dtype=None if hasattr(X, "dtype") else object, ensure_all_finite=False, estimator=estimator
+        )
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return check_array(schema.encode(X), ensure_all_finite=False, estimator=estimator)
+
+
+def _checked_float32(estimator: Any, X: Any) -> Any:
+    with np.errstate(over="ignore"):
+        X = X.astype(np.float32, copy=False)
+    assert_all_finite(X, allow_nan=not issparse(X), estimator_name=type(estimator).__name__, input_name="X")
+    return X
+
+
+def learn_inputs(
+    estimator: Any, X: Any, categorical_features: Any = None, known: Inputs | None = None
+) -> tuple[Any, Inputs]:
+    """X as float32, and what was learned. Sets the estimator's `n_features_in_` and `feature_names_in_`.
+
+    A model that goes on growing passes what it has `known` since its first fit.
+    """
+    schema = known.schema if known else learn_schema(X, categorical_features)
+    X = _as_numbers(estimator, X, schema, reset=known is None)
+    as_float32 = _checked_float32(estimator, X)
+    inputs = known or Inputs(schema, learn_scaling(X))
+    return inputs._finish(X, as_float32), inputs
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """Float32 weights stay float32, as scikit-learn's bootstrap draws depend on it."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=list(_FLOATS), order="C", copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def check_target(estimator: Any, y: Any, X: Any) -> Array:
+    """y as a finite array of one or two dimensions, as long as X."""
+    if y is None:
+        raise ValueError(
+            f"This {type(estimator).__name__} estimator requires y to be passed, but the target y is None."
+        )
+    if issparse(y):
+        raise ValueError("sparse multilabel-indicator for y is not supported.")
+    y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=estimator)
+    check_consistent_length(X, y)
+    return y

@@ -1,0 +1,119 @@
+"""Rescuing columns whose values would merge: those near 1e-9, or timestamps seconds apart.
+
+Trees see float32 and never cut between values within 1e-7. A column is shifted and scaled by a power of two
+only if distinct values really merge and its whole range is under a thousand such steps.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._engine.buffers import Array
+from .._engine.grid import unit_for
+
+_CLOSE = np.float32(1e-7)
+_NARROW_STEPS = 1000
+_SCALED_SIZE = 2.0**12
+_PROBE_ROWS = 64
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass
+class Scaling:
+    """Trees see `(x - shift) * scale` in these columns."""
+
+    columns: Array
+    shifts: Array
+    scales: Array
+
+    def apply(self, X: Any) -> Any:
+        """A float32 copy of X."""
+        if sparse.issparse(X):
+            return self._apply_sparse(X.tocsc())
+        scaled = X.astype(np.float32)
+        scaled[:, self.columns] = _clipped(X[:, self.columns], self.shifts, self.scales)
+        return scaled
+
+    def _apply_sparse(self, X: Any) -> Any:
+        shifts, scales = self._by_feature(np.arange(X.shape[1]))
+        stored, shifted = (
+            X.astype(np.float64),
+            np.flatnonzero(shifts),
+        )  # a shifted column had no zeros in training
+        if len(shifted):
+            rows, columns = np.tile(np.arange(X.shape[0]), len(shifted)), np.repeat(shifted, X.shape[0])
+            stored = (stored - sparse.csc_array((shifts[columns], (rows, columns)), X.shape)).tocsc()
+        stored.data = _clipped(stored.data, 0.0, np.repeat(scales, np.diff(stored.indptr)))
+        return stored.astype(np.float32)
+
+    def _by_feature(self, features: Array) -> tuple[Array, Array]:
+        at = self.columns.searchsorted(features).clip(max=len(self.columns) - 1)
+        own = self.columns[at] == features
+        return np.where(own, self.shifts[at], 0.0), np.where(own, self.scales[at], 1.0)
+
+    def in_users_units(self, features: Array, thresholds: Array) -> Array:
+        shifts, scales = self._by_feature(features)
+        return np.where(shifts == 0, thresholds / scales, thresholds / scales + shifts)
+
+    def seen_through(self, features: Array) -> "Scaling | None":
+        """The same for a model that sees only `features`."""
+        columns = np.flatnonzero(np.isin(features, self.columns))
+        return Scaling(columns, *self._by_feature(features[columns])) if len(columns) else None
+
+
+def _clipped(values: Array, shifts: Any, scales: Any) -> Array:
+    with np.errstate(over="ignore"):
+        return ((values.astype(np.float64) - shifts) * scales).clip(-_LARGEST, _LARGEST)
+
+
+def _steps(low: Array, high: Array) -> Array:
+    return np.spacing(np.maximum(np.abs(low), np.abs(high)).astype(np.float32)).astype(np.float64)
+
+
+def _extremes(X: Any) -> tuple[Array, Array]:
+    if sparse.issparse(X):
+        low, high = X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()
+    else:
+        low, high = np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)
+    return low.astype(np.float64), high.astype(np.float64)
+
+
+def _are_narrow(low: Array, high: Array) -> Array:
+    return high - low < _NARROW_STEPS * np.maximum(_steps(low, high), float(_CLOSE))
+
+
+def _rescue(values: Array) -> tuple[float, float] | None:
+    """The shift and scale for one narrow column, or None if none of its values merge."""
+    distinct = np.unique(values[~np.isnan(values)].astype(np.float64))
+    seen = distinct.astype(np.float32)
+    if not (seen[1:] <= seen[:-1] + _CLOSE).any():
+        return None
+    low, high = distinct[0], distinct[-1]
+    needs_digits = (seen[1:] == seen[:-1]).any() and high - low < _NARROW_STEPS * _steps(low, high)
+    shift = low if needs_digits and low * high > 0 else 0.0
+    return shift, 1.0 / unit_for(max(abs(low - shift), abs(high - shift)), _SCALED_SIZE)
+
+
+def learn_scaling(X: Any) -> Scaling | None:
+    """None if every column can stay as it is. X is finite, but for NaN."""
+    if sparse.issparse(X):
+        X = X.tocsc()
+        suspects, (low, high) = np.arange(X.shape[1]), _extremes(X)
+    else:
+        low, high = _extremes(X[:: max(len(X) // _PROBE_ROWS, 1)])  # a few rows clear most columns
+        suspects = np.flatnonzero(_are_narrow(low, high) | np.isnan(low))
+        if 2 * len(suspects) > X.shape[1]:
+            low, high = (extreme[suspects] for extreme in _extremes(X))
+        else:
+            low, high = _extremes(X[:, suspects])
+    rescues = {}
+    for column in suspects[_are_narrow(low, high) & (low < high)]:
+        values = X[:, [column]].toarray() if sparse.issparse(X) else X[:, column]
+        if rescue := _rescue(values):
+            rescues[column] = rescue
+    if not rescues:
+        return None
+    shifts, scales = np.array(list(rescues.values())).T.copy()
+    return Scaling(np.array(list(rescues), np.int64), shifts, scales)

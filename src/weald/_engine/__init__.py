@@ -1,0 +1,1 @@
+"""Plain Python around the kernels: tables, samples, threads, and fitted trees as flat arrays."""

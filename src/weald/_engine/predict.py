@@ -1,0 +1,156 @@
+"""Rows through fitted trees, a block at a time. Threads take different rows, so bits never depend on them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels.blocks import FOUND_INFINITE, FOUND_MISSING, fill_dense, fill_sparse
+from .._kernels.sinks import Leaves, Sums
+from .._kernels.walk import WALKERS, Block, Forest, walk_block
+from .buffers import Array, flat, strided
+from .categories import read_codes
+from .samples import Sampler
+from .threads import count_threads, run_tasks
+from .tree_arrays import node_numbers
+from .trees import Trees
+
+_KEYS_A_BLOCK = 2**18  # stays in the second-level cache beside a tree
+_MOST_ROWS_A_BLOCK = 2**14
+_FEWEST_WALKERS = 256
+_WALKS_A_THREAD = 2**15  # fewer do not repay starting one
+_EVERY_ROW, _NO_CODES = np.empty(0, np.uint8), np.empty(0, np.int32)
+
+
+class InfiniteInputError(ValueError):
+    """A value is infinite, or too large for float32."""
+
+
+class _Blocks:
+    """One thread's scratch, and how it fills a block."""
+
+    def __init__(self, forest: Forest, X: Any, n_rows: int, wanted: Array) -> None:
+        self.forest, self.X, self.wanted, self.n_rows = forest, X, wanted, n_rows
+        self.twin = 1 << (forest.column_bits - 1) if len(forest.category_columns) else 0
+        self.keys = (np.empty if isinstance(X, np.ndarray) else np.zeros)(n_rows * self.stride, np.int32)
+        self.lists = np.empty((3, max(n_rows, _FEWEST_WALKERS) + WALKERS), np.int64)
+
+    @property
+    def stride(self) -> int:
+        return int(self.twin + 1 + self.X.shape[1])
+
+    def walk(self, sink: Any, first: int) -> None:
+        X, forest, lists = self.X, self.forest, self.lists
+        n_rows, codes = min(self.n_rows, X.shape[0] - first), _NO_CODES
+        if isinstance(X, np.ndarray):
+            rows = X[first : first + n_rows]
+            self._fill(rows)
+            if len(forest.category_columns):
+                codes = flat(
+                    read_codes(rows[:, forest.category_columns], np.diff(forest.category_starts) - 1)
+                )
+        else:
+            stored = flat(X.indptr[first : first + n_rows + 1], np.int64), X.indices, X.data
+            fill_sparse(*stored, self.keys, self.stride, False)
+        block = Block(
+            self.keys,
+            first,
+            n_rows,
+            self.stride,
+            self.twin > 0,
+            self.wanted,
+            lists[0],
+            lists[1],
+            lists[2],
+            codes,
+        )
+        walk_block(sink, forest, block)
+        if not isinstance(X, np.ndarray):
+            fill_sparse(*stored, self.keys, self.stride, True)
+
+    def _fill(self, rows: Array) -> None:
+        found = fill_dense(*strided(rows), *rows.shape, self.keys, self.twin)
+        if found & FOUND_INFINITE:
+            raise InfiniteInputError("Input X contains infinity or a value too large for dtype('float32').")
+        if found & FOUND_MISSING and not self.twin:
+            self.twin = 1 << (self.forest.column_bits - 1)
+            self.keys = np.empty(self.n_rows * self.stride, np.int32)
+            self._fill(rows)
+
+
+def _canonical_rows(X: Any) -> Any:
+    X = X.tocsr().astype(np.float32, copy=True)
+    X.sum_duplicates()
+    X.indices = flat(X.indices, np.int32)
+    return X
+
+
+def walk(trees: Trees, X: Any, sink: Any, n_jobs: int | None = None, wanted: Array = _EVERY_ROW) -> None:
+    """Feed a sink of `_kernels.sinks`. `X` is a float32 or float64 array, or sparse and finite.
+
+    `wanted`, from `left_out_rows`, limits each tree to some of the rows.
+    """
+    n_rows, n_columns = X.shape
+    if n_columns != trees.n_features:
+        raise ValueError(f"X has {n_columns} features, but the trees were grown on {trees.n_features}.")
+    if not isinstance(X, np.ndarray):
+        if len(trees.category_columns):
+            raise ValueError("A model with categorical columns needs dense input.")
+        X = _canonical_rows(X)
+    forest, most_threads = trees.for_walking, n_rows * len(trees) // _WALKS_A_THREAD
+    n_threads = min(count_threads(n_jobs), most_threads) if most_threads > 1 else 1
+    most_rows = min(max(_KEYS_A_BLOCK // n_columns, min(256, 2**24 // n_columns), 1), _MOST_ROWS_A_BLOCK)
+    n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
+    size = -(-n_rows // max(n_blocks, 1))
+    idle: list[_Blocks] = []
+
+    def walk_one(first: int) -> None:
+        try:
+            blocks = idle.pop()
+        except IndexError:
+            blocks = _Blocks(forest, X, size, wanted.reshape(-1))
+        blocks.walk(sink, first)
+        idle.append(blocks)
+
+    run_tasks(walk_one, range(0, n_rows, max(size, 1)), n_threads)
+
+
+def sum_values(trees: Trees, X: Any, n_jobs: int | None = None, wanted: Array = _EVERY_ROW) -> Array:
+    """Rows x value width: the leaves' values, added in tree order."""
+    totals = np.zeros((X.shape[0], trees.value_width))
+    walk(trees, X, Sums(totals.reshape(-1)), n_jobs, wanted)
+    return totals
+
+
+def mean_values(trees: Trees, X: Any, n_jobs: int | None = None) -> Array:
+    totals = sum_values(trees, X, n_jobs)
+    totals /= len(trees)
+    return totals
+
+
+def find_leaves(trees: Trees, X: Any, n_jobs: int | None = None) -> Array:
+    """Rows x trees, in scikit-learn's node numbers."""
+    leaves = np.empty((len(trees), X.shape[0]), np.int64)
+    walk(trees, X, Leaves(leaves.reshape(-1)), n_jobs)
+    for i, stored in enumerate(leaves):
+        stored[:] = node_numbers(trees[i])[stored]
+    return leaves.T
+
+
+def left_out_rows(sampler: Sampler, seeds: Array, n_jobs: int | None = None) -> Array:
+    """Trees x bytes: a bit for each row, set if the tree did not see it."""
+
+    def bits(batch: Array) -> Array:
+        return np.packbits(sampler.weights(batch) == 0, axis=1, bitorder="little")
+
+    return np.concatenate(run_tasks(bits, np.array_split(seeds, -(-len(seeds) // 4)), count_threads(n_jobs)))
+
+
+def out_of_bag_values(
+    trees: Trees, X: Any, left_out: Array, n_jobs: int | None = None
+) -> tuple[Array, Array]:
+    """Each row's mean value over the trees that left it out (NaN if none did), and their number."""
+    counts = np.zeros(X.shape[0], np.int32)
+    for bits in left_out:
+        counts += np.unpackbits(bits, count=len(counts), bitorder="little")
+    with np.errstate(invalid="ignore"):
+        return sum_values(trees, X, n_jobs, left_out) / counts[:, None], counts

@@ -1,0 +1,134 @@
+"""Building a split search and its scratch arrays, once for each thread."""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels.columns import Columns
+from .._kernels.counted import search as _registers_counted_roles  # noqa: F401
+from .._kernels.counted import state as counted
+from .._kernels.counted.gini import Gini
+from .._kernels.counted.squared import SquaredError
+from .._kernels.radix import MAX_DIGIT_BITS
+from .._kernels.swept import search as _registers_swept_roles  # noqa: F401
+from .._kernels.swept.classes import Entropy, SweptGini
+from .._kernels.swept.criteria import ROUGH_LOGS
+from .._kernels.swept.means import Poisson, SweptSquaredError
+from .._kernels.swept.medians import CELL, SIDE, AbsoluteError
+from .._kernels.swept.sorting import MOST_ROWS_COUNTED, STACK_SIZE, SortScratch
+from .._kernels.swept.state import TREE_STATE, Sweep
+from .._kernels.toolkit.lanes import LANES
+from .arithmetic import Arithmetic
+from .buffers import Array, aligned, flat
+from .settings import Settings
+from .targets import Targets
+
+_N_LAYERS = 4  # of amounts: weights, weighted targets, ones, excesses
+
+
+def _int32(size: int) -> Array:
+    return np.empty(size, np.int32)
+
+
+def counting_search(columns: Columns, arithmetic: Arithmetic, settings: Settings) -> counted.Search:
+    targets = arithmetic.targets
+    n_rows, n_channels = len(targets.values), targets.width + _N_LAYERS
+    criterion: Any
+    if targets.n_classes:
+        criterion, order = Gini(targets.values.ravel(), _int32(targets.width)), targets.by_class
+    else:
+        in_units = (targets.values.ravel() / arithmetic.target_unit).astype(np.int64)
+        criterion, order = SquaredError(in_units, arithmetic.target_unit), np.arange(n_rows, dtype=np.int32)
+    sum_type = np.int32 if targets.n_classes else np.int64
+
+    def rows() -> counted.Rows:
+        layer = (n_rows // LANES + 2) * LANES
+        channels = np.empty(n_channels, counted.CHANNEL)
+        return counted.Rows(aligned(layer, np.int32), aligned(_N_LAYERS * layer, sum_type), channels)
+
+    n_zooms = min(counted.MAX_BUCKETS * counted.MAX_ZOOMS, n_rows)
+    zooms = counted.Zooms(
+        rows(),
+        origins=_int32(n_rows),
+        following=_int32(n_rows),
+        heads=aligned(counted.MAX_BUCKETS, np.int32),
+        bounds=aligned(counted.MAX_BUCKETS, np.float64),
+        stack=np.empty(n_zooms, counted.ZOOM),
+        bases=np.empty(n_zooms * n_channels, sum_type),
+    )
+    return (counted.RandomSearch if settings.random_cuts else counted.BestSearch)(
+        columns,
+        criterion,
+        arithmetic.weight_unit,
+        order,
+        weights=_int32(n_rows),
+        lists=_int32(2 * n_rows),
+        state=np.zeros(1, counted.OPEN_NODE),
+        rows=rows(),
+        table=aligned(n_channels * counted.TABLE_STRIDE, sum_type),
+        zooms=zooms,
+        items=np.empty(2 * n_rows, np.int64),
+        counts=_int32(2**MAX_DIGIT_BITS),
+    )
+
+
+def _absolute_error(targets: Targets, any_order: bool, sorting: SortScratch) -> AbsoluteError:
+    n_rows = len(targets.values)
+    _, keys, counts = np.unique(targets.values.ravel(), return_inverse=True, return_counts=True)
+    return AbsoluteError(
+        targets.values.ravel(),
+        flat(keys, np.int32),
+        float(counts @ (counts - 1.0)) / n_rows**2,
+        any_order,
+        medians=np.empty(targets.n_outputs),
+        sides=np.empty(2 * n_rows + 2, SIDE),
+        cells=np.zeros(2 * n_rows + 2, CELL),
+        by_target=np.empty(n_rows, np.int64),
+        ranks=_int32(n_rows),
+        sorted_targets=np.empty(n_rows),
+        sorting=sorting,
+    )
+
+
+def _swept_criterion(name: str, arithmetic: Arithmetic, signed: bool, sorting: SortScratch) -> Any:
+    targets = arithmetic.targets
+    if name == "absolute_error":
+        return _absolute_error(targets, arithmetic.exact, sorting)
+    totals, left, rough_logs = (
+        np.empty(targets.width),
+        np.empty(targets.width),
+        ROUGH_LOGS[: 0 if signed else None],
+    )
+    if targets.n_classes:
+        slots = flat(targets.values + np.arange(targets.n_outputs) * max(targets.n_classes), np.int32)
+        present, ends = _int32(targets.width + 1), _int32(targets.n_outputs)
+        return (SweptGini if name == "gini" else Entropy)(slots, totals, left, present, ends, rough_logs)
+    kind = Poisson if name == "poisson" else SweptSquaredError
+    return kind(targets.values.ravel(), totals, left, np.empty(1), rough_logs)
+
+
+def sweeping_search(
+    columns: Columns, arithmetic: Arithmetic, settings: Settings, sparse: bool, signed: bool
+) -> Sweep:
+    n_rows = len(arithmetic.targets.values)
+    sorting = SortScratch(
+        spare=np.empty(2 * n_rows, np.int64),
+        counts=_int32(2**MAX_DIGIT_BITS),
+        keys=aligned(MOST_ROWS_COUNTED, np.int32),
+        places=aligned(MOST_ROWS_COUNTED, np.int32),
+        stack=_int32(STACK_SIZE),
+    )
+    return Sweep(
+        columns,
+        _swept_criterion(settings.criterion, arithmetic, signed, sorting),
+        random=settings.random_cuts,
+        any_order=arithmetic.exact,
+        constrained=settings.signs is not None,
+        state=np.zeros(1, TREE_STATE),
+        weights=np.empty(n_rows),
+        ids=np.empty(n_rows, np.int64),
+        places=_int32(n_rows if sparse else 0),
+        keys=_int32(n_rows + LANES),
+        items=np.empty(n_rows + 1, np.int64),
+        sorting=sorting,
+    )

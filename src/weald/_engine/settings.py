@@ -1,0 +1,25 @@
+"""How trees are grown, with every fraction already turned into a count."""
+
+from dataclasses import dataclass
+
+from .buffers import Array
+
+UNLIMITED = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    criterion: str  # gini, entropy, squared_error, poisson or absolute_error
+    max_features: int
+    random_cuts: bool = False
+    max_depth: int = UNLIMITED
+    max_leaf_nodes: int = 0  # 0 for depth-first growth without a limit
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    signs: Array | None = (
+        None  # by feature: must the mean, or class 0's share, rise (1) or fall (-1) with it?
+    )
+    match_sklearn: bool = True  # if not, weights and targets may be rounded so that sums are exact

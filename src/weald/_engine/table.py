@@ -1,0 +1,102 @@
+"""The training table, turned into columns of keys once and shared by every tree."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .._kernels.columns import COLUMN, UNRANKED, Columns
+from .._kernels.keys import HIGHEST_KEY
+from .._kernels.ranking import rank_columns, transpose_to_keys
+from .buffers import Array, flat, strided
+from .categories import Categories
+from .threads import run_tasks
+
+MAX_ROWS = 2**28  # node numbers and sums of counts are 32-bit
+MAX_COLUMNS = 2**28
+_CELLS_A_TASK = 2**17
+_NO_INTEGERS = np.empty(0, np.int32)
+
+
+def float_keys(values: Array) -> Array:
+    """The key of each value as a float32."""
+    keys = np.empty(values.size, np.int32)
+    if values.size:
+        transpose_to_keys(flat(values, np.float32), 1, 0, values.size, keys)
+    return keys.reshape(values.shape)
+
+
+def _unranked(n_columns: int, keys: Array, values: Array, stored_rows: Array) -> Columns:
+    info = np.zeros(n_columns, COLUMN)
+    info["values_at"], info["order_at"], info["width"], info["tie_rate"] = UNRANKED, -1, 4, 1.0
+    info["missing_key"] = info["close_span"] = HIGHEST_KEY
+    return Columns(info, keys.view(np.uint8), keys.view(np.uint16), keys, values, _NO_INTEGERS, stored_rows)
+
+
+def _sparse_columns(X: Any) -> Columns:
+    X = X.tocsc(copy=True).astype(np.float32, copy=False)
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    columns = _unranked(X.shape[1], float_keys(X.data), np.empty(0, np.float32), flat(X.indices, np.int32))
+    columns.info["start"], columns.info["n_stored"] = X.indptr[:-1], np.diff(X.indptr)
+    return columns
+
+
+def _dense_columns(X: Array, ranked: bool, n_spare_values: int, n_threads: int) -> Columns:
+    """Each column has room for the worst case. Pages that narrow ranks leave untouched cost nothing."""
+    n_rows, n_columns = X.shape
+    values = np.empty(n_columns * (n_rows + 2) + n_spare_values if ranked else 0, np.float32)
+    columns = _unranked(n_columns, np.empty(X.size, np.int32), values, _NO_INTEGERS)
+    columns.info["start"] = np.arange(n_columns) * n_rows
+    if ranked:
+        columns.info["values_at"] = np.arange(n_columns) * (n_rows + 2) + 1
+    table, row_step, column_step = strided(X)
+    at_once, rows = max(_CELLS_A_TASK // n_rows, 1), np.arange(n_rows)
+    n_transposed = max(at_once, min(16, -(-n_columns // n_threads)))  # a cache line's worth
+
+    def convert(first: int) -> None:
+        last = min(first + n_transposed, n_columns)
+        keys = columns.wide[first * n_rows : last * n_rows]
+        transpose_to_keys(table[first * column_step :], row_step, column_step, n_rows, keys)
+        for i in range(0, last - first if ranked else 0, at_once):
+            items = np.left_shift(keys.reshape(-1, n_rows)[i : i + at_once], 32, dtype=np.int64)
+            items |= rows
+            items.sort(axis=1)
+            rank_columns(
+                columns._replace(info=columns.info[first + i : first + i + len(items)]), items.ravel()
+            )
+
+    run_tasks(convert, range(0, n_columns, n_transposed), n_threads)
+    return columns
+
+
+class Table:
+    """`X` is a float32 array or a sparse matrix, without infinities.
+
+    `n_levels` gives the number of categories of each column that holds codes, and 0 for the others.
+    """
+
+    def __init__(self, X: Any, n_levels: Array | None = None) -> None:
+        self.X = X
+        self.n_rows, self.n_columns = X.shape
+        if self.n_rows > MAX_ROWS or self.n_columns > MAX_COLUMNS:
+            raise ValueError(
+                f"X has shape {X.shape}, but the limit is {MAX_ROWS:,} rows and as many columns."
+            )
+        self.is_sparse = issparse(X)
+        self.categories = Categories.of(X, n_levels)
+        self._columns: dict[bool, Columns] = {}
+
+    def columns(self, ranked: bool, n_threads: int = 1) -> Columns:
+        """Dense ranks serve the best splitter; the random one, and sparse tables, use float keys."""
+        ranked = ranked and not self.is_sparse
+        if ranked not in self._columns:
+            if self.is_sparse:
+                columns = _sparse_columns(self.X)
+            else:
+                n_spare = self.categories.n_spare_values if self.categories else 0
+                columns = _dense_columns(self.X, ranked, n_spare, n_threads)
+            if self.categories:
+                self.categories.install(columns, ranked)
+            self._columns[ranked] = columns
+        return self._columns[ranked]

@@ -1,0 +1,64 @@
+"""What trees are grown to predict."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .buffers import Array
+from .grid import unit_for
+
+_LOST = 1e-6  # a spread under this, or under this share of the mean, drowns in the impurity's rounding
+
+
+@dataclass(frozen=True)
+class Targets:
+    values: Array  # rows x outputs: class numbers as int32, or float64
+    n_classes: tuple[int, ...] = ()  # by output; empty for regression
+    shift: Array | float = 0.0  # the user's targets are values / scale + shift
+    scale: float = 1.0
+
+    @classmethod
+    def classes(cls, labels: Array, *n_classes: int) -> "Targets":
+        return cls(np.array(labels, np.int32, order="C").reshape(len(labels), -1), tuple(map(int, n_classes)))
+
+    @classmethod
+    def numbers(cls, values: Array) -> "Targets":
+        return cls(np.array(values, np.float64, order="C").reshape(len(values), -1))
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def width(self) -> int:
+        """Of a node's value: outputs x most classes."""
+        return self.n_outputs * max(self.n_classes, default=1)
+
+    @cached_property
+    def by_class(self) -> Array:
+        """The rows, grouped by their first output's class, and otherwise in order."""
+        labels = self.values[:, 0].astype(np.min_scalar_type(self.n_classes[0]))  # NumPy sorts these by radix
+        return np.argsort(labels, kind="stable").astype(np.int32)
+
+    def rescued(self, may_shift: bool) -> "Targets":
+        """Shifted and scaled if their variance would be lost; else unchanged."""
+        if self.n_classes:
+            return self
+        spans = np.ptp(self.values, axis=0)
+        if not spans.any():
+            return self
+        deviations = spans * ((self.values - self.values[0]) / np.where(spans > 0, spans, 1)).std(axis=0)
+        far = (spans > 0) & (deviations < _LOST * np.abs(self.values.mean(axis=0))) & may_shift
+        if not far.any() and deviations.max() >= _LOST:
+            return self
+        shift = np.where(far | (spans == 0) & may_shift, self.values.min(axis=0), 0.0)
+        scale = 1.0 / unit_for(deviations.max(), 2.0)
+        return replace(self, values=(self.values - shift) * scale, shift=shift, scale=scale)
+
+    def project(self, random: np.random.Generator) -> Array:
+        """One number a row: a random mix of the classes or outputs."""
+        if not self.n_classes:
+            return self.values[:, random.integers(self.n_outputs)]
+        output = random.integers(self.n_outputs)
+        return random.standard_normal(self.n_classes[output])[self.values[:, output]]

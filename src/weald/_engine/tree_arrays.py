@@ -1,0 +1,170 @@
+"""One tree in scikit-learn's arrays and node numbers, to and from the stored form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._kernels.nodes import LEAF, NODE
+from .._kernels.passes import class_impurities, list_in_preorder, sum_upwards, trace_paths
+from .buffers import Array, flat, starts
+from .trees import Trees, column_bits
+
+NO_CHILD, UNDEFINED = -1, -2
+
+
+def _preorder(left: Array, right: Array) -> tuple[Array, Array]:
+    """The nodes under the root, depth first, and every node's depth."""
+    order, depths, stack = np.empty((3, len(left) + 1), np.int64)
+    return order[
+        : list_in_preorder(flat(left, np.int64), flat(right, np.int64), order, depths, stack)
+    ], depths[:-1]
+
+
+def _places(order: Array, n_nodes: int) -> Array:
+    """Each node's place in `order`, and NO_CHILD's too."""
+    places = np.full(n_nodes + 1, NO_CHILD, np.intp)
+    places[order] = np.arange(len(order))
+    return places
+
+
+@dataclass(frozen=True)
+class TreeArrays:
+    children_left: Array
+    children_right: Array
+    feature: Array
+    threshold: Array
+    impurity: Array
+    n_node_samples: Array
+    weighted_n_node_samples: Array
+    missing_go_to_left: Array
+    value: Array  # nodes x (outputs x most classes)
+
+    def reordered(self, order: Array) -> "TreeArrays":
+        """Only the nodes of `order`, numbered by their place in it."""
+        places = _places(order, len(self.feature))
+        arrays = {name: array[order] for name, array in vars(self).items()}
+        for side in ("children_left", "children_right"):
+            arrays[side] = places[arrays[side]]
+        return TreeArrays(**arrays)
+
+    def in_preorder(self) -> "TreeArrays":
+        return self.reordered(_preorder(self.children_left, self.children_right)[0])
+
+    def depths(self) -> Array:
+        return _preorder(self.children_left, self.children_right)[1]
+
+    def splits(self) -> Array:
+        return np.flatnonzero(self.children_left != NO_CHILD)
+
+    def parents(self) -> Array:
+        parents, splits = np.zeros(len(self.feature), np.int64), self.splits()
+        parents[self.children_left[splits]] = parents[self.children_right[splits]] = splits
+        return parents
+
+    def paths(self, leaves: Array) -> tuple[Array, Array]:
+        """The nodes from the root to each leaf, one path after another, and where each path starts."""
+        path_starts = starts(self.depths()[leaves] + 1)
+        nodes = np.empty(path_starts[-1], np.int32)
+        trace_paths(self.parents(), flat(leaves, np.int64), path_starts, nodes)
+        return nodes, path_starts
+
+    def importances(self, n_features: int, normalize: bool = True) -> Array:
+        splits, risks = self.splits(), self.weighted_n_node_samples * self.impurity
+        gains = risks[splits] - risks[self.children_left[splits]] - risks[self.children_right[splits]]
+        importances = np.bincount(self.feature[splits], gains, n_features) / self.weighted_n_node_samples[0]
+        total = importances.sum()
+        return importances / total if normalize and total > 0 else importances
+
+
+def _stored_children(tree: Trees) -> tuple[Array, Array]:
+    ahead = tree.nodes["link"].astype(np.intp) >> column_bits(tree.n_features)
+    left = np.where(ahead > 0, np.arange(len(ahead)) + ahead, NO_CHILD)
+    return left, left + (ahead > 0)
+
+
+def _derived_statistics(tree: Trees, left: Array) -> tuple[Array, Array, Array, Array]:
+    """Every node's impurity, rows, weight and value, from the leaves'."""
+    leaves, width = np.flatnonzero(left == NO_CHILD), tree.value_width
+    codes, weights = tree.nodes["bar"][leaves], tree.weights.astype(np.float64)
+    pure, counts, sizes = codes < 0, np.zeros((len(left), width)), np.zeros((len(left), 2))
+    counts[leaves[pure], ~codes[pure]] = weights[pure]
+    counts[leaves[~pure]] = np.rint(tree.values[codes[~pure]] * weights[~pure, None])
+    sizes[leaves, 0], sizes[leaves, 1] = tree.n_rows, weights
+    sum_upwards(left, counts.ravel())
+    sum_upwards(left, sizes.ravel())
+    impurity, weights = np.empty(len(left)), flat(sizes[:, 1])
+    class_impurities(counts.ravel(), weights, tree.derived_by == "entropy", impurity)
+    return impurity, sizes[:, 0], weights * tree.weight_unit, counts / weights[:, None]
+
+
+def node_numbers(tree: Trees) -> Array:
+    """scikit-learn's number for each stored node of one tree."""
+    if not tree.in_preorder[0]:
+        return np.arange(len(tree.nodes))
+    return _places(_preorder(*_stored_children(tree))[0], len(tree.nodes))[:-1]
+
+
+def expand(tree: Trees) -> TreeArrays:
+    left, right = _stored_children(tree)
+    splits, links = left != NO_CHILD, tree.nodes["link"].astype(np.intp)
+    missing_bit = 1 << (column_bits(tree.n_features) - 1)
+    threshold = np.full(len(left), float(UNDEFINED))
+    threshold[splits] = tree.thresholds
+    if tree.derived_by:
+        impurity, n_rows, weights, values = _derived_statistics(tree, left)
+    else:
+        impurity, n_rows, weights, values = tree.impurities, tree.n_rows, tree.weights, tree.values
+    arrays = TreeArrays(
+        left,
+        right,
+        np.where(splits, (links & (missing_bit - 1)) - 1, UNDEFINED),
+        threshold,
+        impurity,
+        n_rows.astype(np.intp),
+        weights,
+        (links & missing_bit > 0).astype(np.uint8),
+        values,
+    )
+    return arrays.in_preorder() if tree.in_preorder[0] else arrays
+
+
+def compact(arrays: TreeArrays, n_features: int, categories_of: Trees | None = None) -> Trees:
+    """The stored form. Nodes must be numbered depth first, or with siblings as neighbours."""
+    splits = arrays.splits()
+    in_preorder = bool((arrays.children_right[splits] != arrays.children_left[splits] + 1).any())
+    if in_preorder:
+        children = np.column_stack([arrays.children_left[splits], arrays.children_right[splits]])
+        arrays = arrays.reordered(np.r_[0, children.ravel()])
+    n_nodes = len(arrays.feature)
+    grown = np.zeros(n_nodes, NODE)
+    grown["feature"] = np.where(arrays.children_left == NO_CHILD, LEAF, arrays.feature)
+    grown["left"], grown["value"] = arrays.children_left, np.arange(n_nodes)
+    grown["threshold"], grown["missing_left"] = arrays.threshold, arrays.missing_go_to_left
+    grown["n_rows"], grown["weight"] = arrays.n_node_samples, arrays.weighted_n_node_samples
+    grown["impurity"] = arrays.impurity
+    ends = np.array([0, n_nodes])
+    tree = Trees.pack(grown, ends, np.array(arrays.value, np.float64), ends, n_features, in_preorder)
+    if categories_of is None:
+        return tree
+    return replace(
+        tree,
+        category_columns=categories_of.category_columns,
+        category_starts=categories_of.category_starts,
+        category_places=categories_of.category_places,
+    )
+
+
+def join(parts: Sequence[Trees]) -> Trees:
+    """Trees from different fits as one forest."""
+    shapes = {
+        (p.n_features, p.value_width, p.category_columns.tobytes(), p.category_starts.tobytes())
+        for p in parts
+    }
+    if len(shapes) != 1:
+        raise ValueError(
+            "A forest needs trees, and they must agree on their features, categories and classes."
+        )
+    if len({(part.derived_by, part.weight_unit) for part in parts}) > 1:
+        parts = [compact(expand(tree), tree.n_features, tree) for part in parts for tree in part]
+    return Trees.concatenate(parts)

@@ -1,0 +1,168 @@
+"""Fitted trees, one after another in a few flat arrays. `_kernels.walk` describes a stored node."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._kernels.packing import Packed, pack_nodes
+from .._kernels.walk import Forest
+from .buffers import Array, flat, starts
+from .categories import UNSEEN
+from .table import float_keys
+
+SHORT_NODE = np.dtype([("bar", "<i4"), ("link", "<u4")])
+LONG_NODE = np.dtype([("bar", "<i4"), ("link", "<i8")])
+
+
+def column_bits(n_features: int) -> int:
+    return n_features.bit_length() + 1
+
+
+def place_keys(places: Array) -> Array:
+    """Categories' places in a tree's order, as the keys that thresholds are compared with."""
+    return float_keys(np.where(places == UNSEEN, np.nan, places))
+
+
+def _narrow(numbers: Array) -> Array:
+    return numbers.astype(np.min_scalar_type(int(numbers.max())))
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Where sums are exact, a classifier's inner nodes follow from its leaves and are not stored.
+
+    `derived_by` then names the criterion, `n_rows` and `weights` (in `weight_unit`) cover only the leaves,
+    `impurities` is empty, and only mixed leaves have values. Otherwise all four cover every node.
+    """
+
+    n_features: int
+    nodes: Array
+    node_starts: Array  # trees + 1, like `value_starts`
+    thresholds: Array  # of the splits
+    values: Array  # stored values x (outputs x most classes)
+    value_starts: Array
+    n_rows: Array
+    weights: Array
+    impurities: Array
+    in_preorder: Array  # by tree: does scikit-learn number its nodes depth first, or as they are stored?
+    derived_by: str = ""
+    weight_unit: float = 1.0
+    category_columns: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    category_starts: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    category_places: Array = field(default_factory=lambda: np.empty(0, np.int32))  # trees x slots, flat
+
+    @classmethod
+    def pack(
+        cls,
+        grown: Array,
+        node_starts: Array,
+        values: Array,
+        value_starts: Array,
+        n_features: int,
+        in_preorder: bool,
+        derived_by: str = "",
+        weight_unit: float = 1.0,
+    ) -> "Trees":
+        """From NODE records in which siblings are neighbours."""
+        n_trees, n_nodes, bits = len(node_starts) - 1, int(node_starts[-1]), column_bits(n_features)
+        n_splits = (n_nodes - n_trees) // 2
+        n_kept = n_nodes - n_splits if derived_by else n_nodes
+        nodes = np.empty(
+            n_nodes, SHORT_NODE if int(np.diff(node_starts).max()) << bits <= 2**32 else LONG_NODE
+        )
+        packed = Packed(
+            nodes, np.empty(n_splits + 1), np.empty(n_kept + 1, np.int32), *np.empty((2, n_kept + 1))
+        )
+        pack_nodes(grown, node_starts, bits, bool(derived_by), packed)
+        return cls(
+            n_features,
+            nodes,
+            node_starts,
+            packed.thresholds[:-1],
+            values,
+            value_starts,
+            n_rows=_narrow(packed.n_rows[:-1]),
+            weights=_narrow(packed.weights[:-1] / weight_unit) if derived_by else packed.weights[:-1],
+            impurities=np.empty(0) if derived_by else packed.impurities[:-1],
+            in_preorder=np.full(n_trees, in_preorder),
+            derived_by=derived_by,
+            weight_unit=weight_unit if derived_by else 1.0,
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Trees"]) -> "Trees":
+        """All parts must be stored alike; `tree_arrays.join` takes any."""
+        if len(parts) == 1:
+            return parts[0]
+        joined: dict[str, Any] = {}
+        for name in (
+            "nodes",
+            "thresholds",
+            "values",
+            "n_rows",
+            "weights",
+            "impurities",
+            "in_preorder",
+            "category_places",
+        ):
+            joined[name] = np.concatenate([getattr(part, name) for part in parts])
+        for name in ("node_starts", "value_starts"):
+            joined[name] = starts(np.concatenate([np.diff(getattr(part, name)) for part in parts]))
+        return replace(parts[0], **joined)
+
+    def __len__(self) -> int:
+        return len(self.node_starts) - 1
+
+    def __getitem__(self, tree: int) -> "Trees":
+        """One tree, sharing these arrays."""
+        if not 0 <= tree < len(self):
+            raise IndexError(tree)
+        first, last = self.node_starts[tree : tree + 2]
+        first_value, last_value = self.value_starts[tree : tree + 2]
+        splits = slice((first - tree) // 2, (last - tree - 1) // 2)
+        kept = slice(first - splits.start, last - splits.stop) if self.derived_by else slice(first, last)
+        n_slots = self.category_starts[-1]
+        return replace(
+            self,
+            nodes=self.nodes[first:last],
+            node_starts=np.array([0, last - first]),
+            thresholds=self.thresholds[splits],
+            values=self.values[first_value:last_value],
+            value_starts=np.array([0, last_value - first_value]),
+            n_rows=self.n_rows[kept],
+            weights=self.weights[kept],
+            impurities=self.impurities[kept],
+            in_preorder=self.in_preorder[tree : tree + 1],
+            category_places=self.category_places[tree * n_slots : (tree + 1) * n_slots],
+        )
+
+    def __iter__(self) -> Iterator["Trees"]:
+        return (self[tree] for tree in range(len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def value_width(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(value, "nbytes", 0) for value in self.__getstate__().values())
+
+    @cached_property
+    def for_walking(self) -> Forest:
+        return Forest(
+            flat(self.nodes),
+            flat(self.node_starts, np.int64),
+            flat(self.values),
+            flat(self.value_starts, np.int64),
+            self.value_width,
+            column_bits(self.n_features),
+            flat(self.category_columns, np.int64),
+            flat(self.category_starts, np.int64),
+            place_keys(self.category_places),
+        )

@@ -1,0 +1,39 @@
+"""Filling a block of keys from the rows to be predicted."""
+
+import numpy as np
+
+from .keys import HIGHEST_KEY, INFINITY_KEY, LOWEST_KEY, float_key
+from .toolkit.jit import kernel
+from .toolkit.lanes import where
+from .toolkit.spans import Span, spans
+
+FOUND_MISSING, FOUND_INFINITE = 1, 2
+
+
+@kernel
+def fill_dense(
+    table: Span, row_step: int, column_step: int, n_rows: int, n_columns: int, keys: Span, twin: int
+) -> int:
+    """Write each row's keys and, if `twin` is not 0, that far on, its copy. Returns the FOUND flags."""
+    table, keys = spans((table, keys))
+    stride, found = twin + 1 + n_columns, 0
+    for row in range(n_rows):
+        first = row * stride
+        keys[first] = keys[first + twin] = LOWEST_KEY
+        for column in range(n_columns):
+            key = float_key(np.float32(table[row * row_step + column * column_step]))
+            keys[first + twin + 1 + column] = where(key == HIGHEST_KEY, LOWEST_KEY, key)
+            keys[first + 1 + column] = key
+            if abs(key) >= INFINITY_KEY:
+                found |= where(key == HIGHEST_KEY, FOUND_MISSING, FOUND_INFINITE)
+    return found
+
+
+@kernel
+def fill_sparse(row_starts: Span, columns: Span, data: Span, keys: Span, stride: int, erase: bool) -> None:
+    """Write rows' non-zeros into a block of zeros, or erase them again."""
+    row_starts, columns, data, keys = spans((row_starts, columns, data, keys))
+    for row in range(len(row_starts) - 1):
+        keys[row * stride] = LOWEST_KEY
+        for i in range(row_starts[row], row_starts[row + 1]):
+            keys[row * stride + 1 + columns[i]] = 0 if erase else float_key(data[i])

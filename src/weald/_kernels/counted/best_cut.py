@@ -1,0 +1,156 @@
+"""The best cut of one feature: branch and bound over histograms.
+
+Cuts between buckets are scored exactly. A bucket is looked into only if a bound says that a cut inside it
+may reach the best score so far, and is then searched in the same way.
+"""
+
+import numpy as np
+
+from ..keys import HIGHEST_KEY, LOWEST_KEY
+from ..toolkit.jit import part
+from ..toolkit.lanes import LANES, Lanes, bits, highest, lane_numbers, load, lowest, store, where
+from ..toolkit.scalars import bit_length, greater, lesser
+from ..toolkit.spans import Record, Span, window
+from .criteria import bound_gains, left_sums, score_cuts
+from .state import MAX_BUCKETS, MOST_ROWS_COMPARED, TABLE_STRIDE, Rows, Search
+from .sums import sum_buckets, sum_sixteen_cuts
+
+Best = tuple[float, int]  # a proxy and its cut
+_ROWS_A_BUCKET = 6
+
+
+@part
+def _keep_best(search: Search, at: int, cuts: Lanes, best: Best) -> Best:
+    """Score the table's sixteen cuts from `at`. Among equal scores the lowest cut wins."""
+    state, channels = search.state[0], search.rows.channels
+    scores, left_weight = score_cuts(search.criterion, state, channels, search.table, at)
+    contends = scores >= best[0]
+    if state.min_leaf_weight > 0.0:
+        contends = contends & (lesser(left_weight, state.weight - left_weight) >= state.min_leaf_weight)
+    if state.count_channel:
+        n_left = left_sums(search.table, state.count_channel, at)
+        n_right = channels[state.count_channel].total - n_left
+        contends = contends & (lesser(n_left, n_right) >= state.min_leaf_rows)
+    if not bits(contends):
+        return best
+    scores = where(contends, scores, -np.inf)
+    score = highest(scores)
+    cut = lowest(where(scores == score, cuts, HIGHEST_KEY))
+    return score, where(score > best[0], cut, lesser(cut, best[1]))
+
+
+@part
+def _bucket_shift(n_rows: int, spread: int) -> int:
+    """A bucket for each key if the keys are few for the rows; else one for a handful of rows."""
+    if spread < lesser(2 * n_rows, MAX_BUCKETS):
+        return 0
+    most = lesser(greater(n_rows // _ROWS_A_BUCKET, LANES), MAX_BUCKETS)
+    return bit_length(spread // most)
+
+
+@part
+def _link_buckets(search: Search, keys: Span, nested: bool, low: int, shift: int, n_buckets: int) -> None:
+    zooms = search.zooms
+    for bucket in range(0, n_buckets, LANES):
+        store(zooms.heads, bucket, -1)
+    for i in range(len(keys) - 1, -1, -1):
+        bucket, place = (keys[i] - low) >> shift, zooms.origins[i] if nested else i
+        zooms.following[place] = zooms.heads[bucket]
+        zooms.heads[bucket] = place
+
+
+@part
+def _bound_buckets(search: Search, n_buckets: int, score: float) -> bool:
+    """Bound the proxy in every bucket. Returns whether any may reach `score`."""
+    state, reached = search.state[0], 0
+    for first in range(0, n_buckets, LANES):
+        gains = bound_gains(search.criterion, state, search.rows.channels, search.table, LANES + first)
+        bounds = gains * (1 + 1e-9) + (state.unsplit_score + state.rounding)
+        store(search.zooms.bounds, first, bounds)
+        reached |= bits(bounds >= score)
+    return reached != 0
+
+
+@part
+def _stack_buckets(search: Search, n_buckets: int, score: float, n_stacked: int) -> int:
+    zooms, n_channels = search.zooms, search.state[0].n_channels
+    for first in range(0, n_buckets, LANES):
+        bounds = load(zooms.bounds, first)
+        chosen = bits((bounds >= score) & (bounds > -np.inf))
+        while chosen:
+            lane = bit_length(chosen) - 1
+            chosen ^= 1 << lane
+            zoom = zooms.stack[n_stacked]
+            zoom.first_row, zoom.bound = zooms.heads[first + lane], zooms.bounds[first + lane]
+            for c in range(n_channels):
+                zooms.bases[n_stacked * n_channels + c] = search.table[
+                    c * TABLE_STRIDE + LANES + first + lane - 1
+                ]
+            n_stacked += 1
+    return n_stacked
+
+
+@part
+def _take_bucket(search: Search, zoom: Record, bases: Span) -> tuple[int, int, int]:
+    """Copy a bucket's rows to `zooms.rows`. Returns their number and their lowest and highest key."""
+    source, zooms, target = search.rows, search.zooms, search.zooms.rows
+    place, n_rows, low, high = zoom.first_row, 0, HIGHEST_KEY, LOWEST_KEY
+    while place >= 0:
+        key = source.keys[place]
+        target.keys[n_rows], zooms.origins[n_rows] = key, place
+        low, high = lesser(low, key), greater(high, key)
+        place, n_rows = zooms.following[place], n_rows + 1
+    i = 0
+    for c in range(len(bases)):
+        whole, own = source.channels[c], target.channels[c]
+        i = where(whole.begin == 0, 0, i)
+        end, offset = whole.end, whole.offset
+        own.begin, own.offset, own.base = i, offset, bases[c]
+        while i < n_rows and zooms.origins[i] < end:
+            target.amounts[offset + i] = source.amounts[offset + zooms.origins[i]]
+            i += 1
+        own.end = i
+    return n_rows, low, high
+
+
+@part
+def _scan(search: Search, rows: Rows, n_rows: int, low: int, high: int, best: Best) -> tuple[Best, int]:
+    """Score every cut among `rows`, or else those between buckets. Returns the best, and the buckets' shift."""
+    state, spread = search.state[0], high - low
+    few_keys = spread <= LANES
+    by_pairs = n_rows <= MOST_ROWS_COMPARED
+    shift, n_cuts = 0, where(few_keys, spread, n_rows)
+    if not by_pairs:
+        shift = _bucket_shift(n_rows, spread)
+        n_cuts = (spread >> shift) + 1
+        sum_buckets(rows, state.n_channels if shift else state.n_scored, low, shift, n_cuts, search.table)
+    for first in range(0, n_cuts, LANES):
+        cuts = ((lane_numbers() + (first + 1)) << shift) + (low - 1)
+        if by_pairs:
+            if not few_keys:
+                cuts = where(lane_numbers() < n_rows - first, load(rows.keys, first), low)
+            sum_sixteen_cuts(rows, state.n_scored, cuts, search.table)
+        best = _keep_best(search, LANES + where(by_pairs, 0, first), cuts, best)
+    return best, shift
+
+
+@part
+def best_cut(search: Search, n_rows: int, low: int, high: int, to_beat: float) -> Best:
+    """The best cut among the gathered keys if it beats `to_beat`; else that score again."""
+    zooms, n_channels = search.zooms, search.state[0].n_channels
+    best = to_beat, np.int64(LOWEST_KEY)
+    rows, nested, n_stacked = search.rows, False, 0
+    while True:
+        best, shift = _scan(search, rows, n_rows, low, high, best)
+        n_buckets = ((high - low) >> shift) + 1
+        if shift and _bound_buckets(search, n_buckets, best[0]):
+            _link_buckets(search, window(rows.keys, 0, n_rows), nested, low, shift, n_buckets)
+            n_stacked = _stack_buckets(search, n_buckets, best[0], n_stacked)
+        n_stacked -= 1
+        while n_stacked >= 0 and zooms.stack[n_stacked].bound < best[0]:
+            n_stacked -= 1
+        if n_stacked < 0:
+            return best
+        bases = window(zooms.bases, n_stacked * n_channels, n_channels)
+        n_rows, low, high = _take_bucket(search, zooms.stack[n_stacked], bases)
+        rows, nested = zooms.rows, True

@@ -1,0 +1,218 @@
+"""The counting search's answers to the grower."""
+
+import numpy as np
+
+from ..columns import MISSING_FIRST, gather_keys, is_constant, keys_are_close
+from ..keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, key_at_most, make_item
+from ..nodes import (
+    Rules,
+    apply_split,
+    draw_threshold,
+    finish_split,
+    open_node,
+    record_cut,
+    sole_class,
+    start_tree,
+    threshold_between,
+    try_feature,
+    write_value,
+)
+from ..radix import radix_sort
+from ..toolkit.jit import part, role
+from ..toolkit.lanes import LANES, load, store, where
+from ..toolkit.spans import Record, Span, window
+from .best_cut import best_cut
+from .criteria import (
+    lay_out,
+    lay_out_bounds,
+    node_impurity,
+    only_class,
+    score_cut,
+    set_channel,
+    side_impurities,
+    write_mean,
+)
+from .state import MOST_ROWS_COMPARED, BestSearch, RandomSearch, Search
+from .sums import around_cut, sum_one_cut
+
+
+@part
+def _ids(search: Search, node: Record, for_children: bool) -> Span:
+    """The node's stretch of its own list of rows, or of its children's."""
+    return window(
+        search.lists, ((node.depth + for_children) & 1) * len(search.order) + node.start, node.n_rows
+    )
+
+
+@start_tree.register(Search)
+def _start_tree(search: Search, weights: Span, min_leaf_weight: float) -> int:
+    n_rows, per_unit = 0, 1.0 / search.weight_unit
+    for i in range(len(search.order)):
+        row = search.order[i]
+        search.weights[row] = weights[row] * per_unit
+        search.lists[n_rows] = row
+        n_rows += weights[row] > 0.0
+    search.state[0].min_leaf_weight = min_leaf_weight * per_unit
+    return n_rows
+
+
+@role
+def _prepare_bounds(search: Search, ids: Span) -> None:
+    pass
+
+
+@_prepare_bounds.register(BestSearch)
+def _prepare_best_bounds(search: Search, ids: Span) -> None:
+    if len(ids) > MOST_ROWS_COMPARED:
+        lay_out_bounds(search.criterion, ids, search.rows, search.state[0])
+
+
+@open_node.register(Search)
+def _open_node(search: Search, node: Record, rules: Rules) -> None:
+    state, rows, ids = search.state[0], search.rows, _ids(search, node, False)
+    n_channels = lay_out(search.criterion, ids, search.weights, rows, state)
+    state.min_leaf_rows, state.count_channel = rules.min_samples_leaf, 0
+    if rules.min_samples_leaf > 1:
+        ones = 2 * len(rows.keys)
+        for i in range(0, len(ids), LANES):
+            store(rows.amounts, ones + i, 1)
+        set_channel(rows.channels[n_channels], np.int64(0), len(ids), ones, float(len(ids)))
+        state.count_channel, n_channels = n_channels, n_channels + 1
+    state.n_scored = state.n_channels = n_channels
+    _prepare_bounds(search, ids)
+    node.weight = state.weight * search.weight_unit
+    if node.depth == 0:
+        node.impurity = node_impurity(search.criterion, state, rows.channels)
+
+
+@part
+def _replace_key(keys: Span, n_rows: int, old: int, new: int) -> None:
+    for i in range(0, n_rows, LANES):
+        store(keys, i, where(load(keys, i) == old, new, load(keys, i)))
+
+
+@part
+def _score_one_cut(search: Search, cut: int) -> float:
+    """The cut's proxy, or -inf if it leaves a side too small."""
+    state, left = search.state[0], search.table
+    sum_one_cut(search.rows, state.n_scored, cut, left)
+    score, left_weight = score_cut(search.criterion, state, search.rows.channels, left)
+    too_small = (left_weight < state.min_leaf_weight) | (state.weight - left_weight < state.min_leaf_weight)
+    if state.count_channel:
+        n_left, n_rows = left[state.count_channel], search.rows.channels[state.count_channel].end
+        too_small |= (n_left < state.min_leaf_rows) | (n_rows - n_left < state.min_leaf_rows)
+    return where(too_small, -np.inf, score)
+
+
+@part
+def _merge_close_keys(search: Search, column: Record, n_rows: int, low: int, high: int) -> None:
+    """Give each chain of close values the key of its highest, so that no cut falls inside it."""
+    keys, items = search.rows.keys, window(search.items, 0, n_rows)
+    for i in range(n_rows):
+        items[i] = make_item(keys[i], i)
+    items = radix_sort(items, window(search.items, n_rows, n_rows), search.counts, low, high)
+    for i in range(n_rows - 2, -1, -1):
+        if is_constant(search.columns, column, item_key(items[i]), item_key(items[i + 1])):
+            keys[item_row(items[i])] = keys[item_row(items[i + 1])]
+
+
+@try_feature.register(BestSearch)
+def _try_every_cut(search: Search, node: Record, feature: int, stream: Span) -> bool:
+    columns, keys, n_rows = search.columns, search.rows.keys, np.int64(node.n_rows)
+    column = columns.info[feature]
+    low, high = gather_keys(columns, column, _ids(search, node, False), keys)
+    if is_constant(columns, column, low, high):
+        return False
+    if node.score >= search.state[0].perfect_score:
+        return True
+    if high - low == 1:
+        score = _score_one_cut(search, low)
+        if score > node.score:
+            record_cut(node, score, feature, low, False)
+        return True
+    # Close values are rare, so they are merged only when the best cut turns out to part two of them.
+    missing_left = merged = False
+    while True:
+        score, cut = best_cut(search, n_rows, low, high, node.score)
+        if score > node.score:
+            if column.close_span > 0 and not merged:
+                _, below, above = around_cut(keys, n_rows, cut)
+                if keys_are_close(columns, column, below, above):
+                    _merge_close_keys(search, column, n_rows, low, high)
+                    merged = True
+                    continue
+            record_cut(node, score, feature, cut, missing_left)
+        if missing_left or high != column.missing_key:
+            return True
+        _replace_key(keys, n_rows, high, np.int64(MISSING_FIRST))
+        low, missing_left = MISSING_FIRST, True
+
+
+@try_feature.register(RandomSearch)
+def _try_one_cut(search: Search, node: Record, feature: int, stream: Span) -> bool:
+    columns, keys, n_rows = search.columns, search.rows.keys, np.int64(node.n_rows)
+    column = columns.info[feature]
+    low, high = gather_keys(columns, column, _ids(search, node, False), keys)
+    if is_constant(columns, column, low, high):
+        return False
+    has_missing = high == HIGHEST_KEY
+    if has_missing:
+        high = around_cut(keys, n_rows, HIGHEST_KEY - 1)[1]
+    threshold, missing_left = draw_threshold(stream, low, high, has_missing)
+    if node.score >= search.state[0].perfect_score:
+        return True
+    if missing_left:
+        _replace_key(keys, n_rows, np.int64(HIGHEST_KEY), np.int64(LOWEST_KEY))
+    cut = key_at_most(threshold)
+    score = _score_one_cut(search, cut)
+    if score > node.score:
+        record_cut(node, score, feature, cut, missing_left)
+        node.threshold = threshold
+    return True
+
+
+@role
+def _set_threshold(search: Search, node: Record, below: int, above: int) -> None:
+    pass
+
+
+@_set_threshold.register(BestSearch)
+def _set_midpoint(search: Search, node: Record, below: int, above: int) -> None:
+    node.threshold = threshold_between(search.columns, search.columns.info[node.feature], below, above)
+
+
+@apply_split.register(Search)
+def _apply_split(search: Search, node: Record) -> tuple[float, float]:
+    state, keys, n_rows, cut = search.state[0], search.rows.keys, np.int64(node.n_rows), np.int64(node.cut)
+    column = search.columns.info[node.feature]
+    ids, parted = _ids(search, node, False), _ids(search, node, True)
+    high = gather_keys(search.columns, column, ids, keys)[1]
+    if node.missing_left:
+        _replace_key(keys, n_rows, high, np.int64(LOWEST_KEY))
+    n_left, below, above = around_cut(keys, n_rows, cut)
+    _set_threshold(search, node, below, above)
+    finish_split(node, n_left, high == column.missing_key)
+
+    n_placed_left = 0
+    for i in range(n_rows):
+        goes_left = keys[i] <= cut
+        parted[where(goes_left, n_placed_left, n_left + i - n_placed_left)] = ids[i]
+        n_placed_left += goes_left
+
+    left, channels = search.table, search.rows.channels
+    sum_one_cut(search.rows, state.n_scored, cut, left)
+    node.left_impurity, node.right_impurity = side_impurities(
+        search.criterion, state, channels, left, window(parted, 0, n_left), search.weights
+    )
+    left_weight = score_cut(search.criterion, state, channels, left)[1] * search.weight_unit
+    return left_weight, node.weight - left_weight
+
+
+@write_value.register(Search)
+def _write_value(search: Search, node: Record, value: Span) -> None:
+    write_mean(search.criterion, search.state[0], search.rows.channels, value)
+
+
+@sole_class.register(Search)
+def _sole_class(search: Search) -> int:
+    return only_class(search.criterion, search.state[0])

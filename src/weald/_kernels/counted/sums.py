@@ -1,0 +1,76 @@
+"""Three ways to get every channel's sum left of a cut."""
+
+from ..keys import HIGHEST_KEY, LOWEST_KEY
+from ..toolkit.jit import part
+from ..toolkit.lanes import (
+    LANES,
+    Lanes,
+    bits,
+    highest,
+    lane_numbers,
+    last_lane,
+    load,
+    lowest,
+    repeated,
+    running_sum,
+    store,
+    total,
+    where,
+)
+from ..toolkit.scalars import bit_count, greater, lesser
+from ..toolkit.spans import Span, window
+from .state import TABLE_STRIDE, Rows
+
+
+@part
+def sum_one_cut(rows: Rows, n_channels: int, cut: int, left: Span) -> None:
+    """One cut, sixteen rows at a time."""
+    for c in range(n_channels):
+        channel, sums = rows.channels[c], repeated(rows.amounts, 0)
+        for i in range(channel.begin, channel.end, LANES):
+            goes_left = (load(rows.keys, i) <= cut) & (lane_numbers() < channel.end - i)
+            sums = sums + where(goes_left, load(rows.amounts, channel.offset + i), 0)
+        left[c] = total(sums)
+
+
+@part
+def sum_sixteen_cuts(rows: Rows, n_channels: int, cuts: Lanes, table: Span) -> None:
+    """Any sixteen cuts, a row at a time, into the table's first buckets."""
+    for c in range(n_channels):
+        channel = rows.channels[c]
+        sums, offset = repeated(table, channel.base), channel.offset
+        for i in range(channel.begin, channel.end):
+            sums = where(cuts >= rows.keys[i], sums + rows.amounts[offset + i], sums)
+        store(table, c * TABLE_STRIDE + LANES, sums)
+
+
+@part
+def sum_buckets(rows: Rows, n_channels: int, low: int, shift: int, n_buckets: int, table: Span) -> None:
+    """A cut after each bucket of 2^shift keys, from a histogram."""
+    for c in range(n_channels):
+        channel, buckets = rows.channels[c], window(table, c * TABLE_STRIDE + LANES, TABLE_STRIDE - LANES)
+        offset = channel.offset
+        for bucket in range(0, n_buckets, LANES):
+            store(buckets, bucket, 0)
+        for i in range(channel.begin, channel.end):
+            buckets[(rows.keys[i] - low) >> shift] += rows.amounts[offset + i]
+    for c in range(n_channels):
+        first, before = c * TABLE_STRIDE + LANES, repeated(table, rows.channels[c].base)
+        table[first - 1] = rows.channels[c].base
+        for at in range(first, first + n_buckets, LANES):
+            sums = running_sum(load(table, at))
+            store(table, at, sums + before)
+            before = before + last_lane(sums)
+
+
+@part
+def around_cut(keys: Span, n_rows: int, cut: int) -> tuple[int, int, int]:
+    """The number of keys up to `cut`, the highest of them, and the lowest of the others."""
+    below, above, n_left = repeated(keys, LOWEST_KEY), repeated(keys, HIGHEST_KEY), 0
+    for i in range(0, n_rows, LANES):
+        block, real = load(keys, i), lane_numbers() < n_rows - i
+        left = (block <= cut) & real
+        below = where(left, greater(block, below), below)
+        above = where((block > cut) & real, lesser(block, above), above)
+        n_left += bit_count(bits(left))
+    return n_left, highest(below), lowest(above)

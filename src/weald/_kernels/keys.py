@@ -1,0 +1,53 @@
+"""Keys: 32-bit integers that sort as a column's values do. An item is a key and a row in one int64."""
+
+import numpy as np
+
+from .toolkit.jit import part
+from .toolkit.lanes import where
+from .toolkit.scalars import float32_from_bits, float_bits
+
+LOWEST_KEY = -(2**31)
+HIGHEST_KEY = 2**31 - 1  # also the float key of NaN
+INFINITY_KEY = 0x7F800000
+_CLOSE = np.float32(1e-7)
+
+
+@part
+def float_key(value: np.float32) -> int:
+    """The key that a float32 has on its own, with no ranking. Both zeros have key 0."""
+    pattern = float_bits(value)
+    size = pattern & 0x7FFFFFFF
+    return where(size > INFINITY_KEY, HIGHEST_KEY, where(pattern < 0, -size, size))
+
+
+@part
+def key_float(key: int) -> np.float32:
+    return float32_from_bits(where(key < 0, -key | 0x80000000, key))
+
+
+@part
+def key_at_most(threshold: float) -> int:
+    """The key of the largest float32 that does not exceed a float64."""
+    nearest = np.float32(threshold)
+    return float_key(nearest) - (nearest > threshold)
+
+
+@part
+def are_close(low: np.float32, high: np.float32) -> bool:
+    """Whether scikit-learn refuses to cut between two values. It rounds this sum to float32."""
+    return bool(high <= low + _CLOSE)
+
+
+@part
+def make_item(key: int, row: int) -> int:
+    return (key << 32) | row
+
+
+@part
+def item_key(item: int) -> int:
+    return item >> 32
+
+
+@part
+def item_row(item: int) -> int:
+    return item & 0xFFFFFFFF

@@ -1,0 +1,57 @@
+"""Passes over one fitted tree's arrays. A leaf's `left` is negative, and children come after their parent."""
+
+from .formulas import entropy_term, gini
+from .toolkit.jit import kernel
+from .toolkit.spans import Span, spans
+
+
+@kernel
+def list_in_preorder(left: Span, right: Span, order: Span, depths: Span, stack: Span) -> int:
+    """List the nodes under the root, depth first, with their depths. Returns their number."""
+    left, right, order, depths, stack = spans((left, right, order, depths, stack))
+    stack[0] = depths[0] = 0
+    top, n_listed = 1, 0
+    while top:
+        top -= 1
+        node = order[n_listed] = stack[top]
+        n_listed += 1
+        if left[node] >= 0:
+            stack[top], stack[top + 1] = right[node], left[node]
+            depths[left[node]] = depths[right[node]] = depths[node] + 1
+            top += 2
+    return n_listed
+
+
+@kernel
+def sum_upwards(left: Span, amounts: Span) -> None:
+    """Give each stored split the sum of its children's rows of `amounts`."""
+    left, amounts = spans((left, amounts))
+    width = len(amounts) // len(left)
+    for node in range(len(left) - 1, -1, -1):
+        for j in range(width if left[node] >= 0 else 0):
+            amounts[node * width + j] = (
+                amounts[left[node] * width + j] + amounts[(left[node] + 1) * width + j]
+            )
+
+
+@kernel
+def class_impurities(counts: Span, weights: Span, use_entropy: bool, impurities: Span) -> None:
+    counts, weights, impurities = spans((counts, weights, impurities))
+    width = len(counts) // len(weights)
+    for node in range(len(weights)):
+        squares = entropy = 0.0
+        for at in range(node * width, (node + 1) * width):
+            squares += counts[at] * counts[at]
+            if use_entropy and counts[at] > 0.0:
+                entropy -= entropy_term(counts[at], weights[node])
+        impurities[node] = entropy if use_entropy else gini(squares, weights[node])
+
+
+@kernel
+def trace_paths(parents: Span, leaves: Span, path_starts: Span, paths: Span) -> None:
+    """Write the nodes from the root to each leaf."""
+    parents, leaves, path_starts, paths = spans((parents, leaves, path_starts, paths))
+    for row in range(len(leaves)):
+        node = leaves[row]
+        for at in range(path_starts[row + 1] - 1, path_starts[row] - 1, -1):
+            paths[at], node = node, parents[node]

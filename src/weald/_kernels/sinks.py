@@ -1,0 +1,35 @@
+"""What can be made of the leaves that rows reach. Each sink's arrays cover the whole table."""
+
+from typing import NamedTuple
+
+from .toolkit.spans import Span
+from .walk import Block, Forest, collect
+
+
+class Sums(NamedTuple):
+    """Leaf values, added up in tree order."""
+
+    totals: Span  # rows x value width
+
+
+class Leaves(NamedTuple):
+    numbers: Span  # trees x rows: the leaf's place among its tree's stored nodes
+
+
+@collect.register(Sums)
+def _add_values(sink: Sums, forest: Forest, block: Block, tree: int, rows: Span, leaves: Span) -> None:
+    width, first_value = forest.value_width, forest.value_starts[tree]
+    for i in range(len(rows)):
+        at, value = (block.first_row + rows[i]) * width, forest.nodes[leaves[i]].bar
+        if value < 0:
+            sink.totals[at + ~value] += 1.0
+        else:
+            for j in range(width):
+                sink.totals[at + j] += forest.values[(first_value + value) * width + j]
+
+
+@collect.register(Leaves)
+def _note_leaves(sink: Leaves, forest: Forest, block: Block, tree: int, rows: Span, leaves: Span) -> None:
+    first = tree * (len(sink.numbers) // (len(forest.node_starts) - 1)) + block.first_row
+    for i in range(len(rows)):
+        sink.numbers[first + rows[i]] = leaves[i] - forest.node_starts[tree]

@@ -1,0 +1,75 @@
+"""One feature of a node's rows, as items."""
+
+from ..columns import gather_keys
+from ..keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, make_item
+from ..toolkit.jit import part
+from ..toolkit.lanes import where
+from ..toolkit.scalars import bit_length, greater, lesser
+from ..toolkit.spans import Record, Span, window
+from .state import Sweep
+
+
+@part
+def is_sparse(search: Sweep) -> bool:
+    return len(search.places) > 0
+
+
+@part
+def _look_up_rows(stored_rows: Span, keys: Span, ids: Span, items: Span) -> int:
+    n_items = 0
+    for i in range(len(ids)):
+        row, at, size = item_row(ids[i]), 0, len(stored_rows)
+        while size > 1:
+            at += where(stored_rows[at + (size >> 1)] <= row, size >> 1, 0)
+            size -= size >> 1
+        items[n_items] = make_item(keys[at], row)
+        n_items += stored_rows[at] == row
+    return n_items
+
+
+@part
+def _scan_column(stored_rows: Span, keys: Span, places: Span, node: Record, items: Span) -> int:
+    n_items, start, size = 0, node.start, node.n_rows
+    for at in range(len(stored_rows)):
+        items[n_items] = at
+        n_items += ((places[stored_rows[at]] - start) & 0xFFFFFFFF) < size
+    for i in range(n_items):
+        items[i] = make_item(keys[items[i]], stored_rows[items[i]])
+    return n_items
+
+
+@part
+def _gather_non_zeros(search: Sweep, node: Record, column: Record, ids: Span) -> tuple[Span, int, int]:
+    stored_rows = window(search.columns.stored_rows, column.start, column.n_stored)
+    keys = window(search.columns.wide, column.start, column.n_stored)
+    if 0 < 2 * len(ids) * bit_length(len(keys)) < len(keys):
+        n_items = _look_up_rows(stored_rows, keys, ids, search.items)
+    else:
+        n_items = _scan_column(stored_rows, keys, search.places, node, search.items)
+    low, high = where(n_items < len(ids), 0, HIGHEST_KEY), where(n_items < len(ids), 0, LOWEST_KEY)
+    for i in range(n_items):
+        low, high = lesser(low, item_key(search.items[i])), greater(high, item_key(search.items[i]))
+    return window(search.items, 0, n_items), low, high
+
+
+@part
+def gather_items(search: Sweep, node: Record, column: Record, with_zeros: bool) -> tuple[Span, int, int]:
+    """The items and their lowest and highest key. A sparse column's zeros are left out unless asked for.
+
+    Where row order matters the items are the node's own stretch of rows, so sorting them reorders it.
+    """
+    ids, keys = window(search.ids, node.start, node.n_rows), search.keys
+    if is_sparse(search):
+        items, low, high = _gather_non_zeros(search, node, column, ids)
+        if not with_zeros or low == high:
+            return items, low, high
+        for i in range(len(ids)):
+            keys[i] = 0
+        for i in range(len(items)):
+            keys[search.places[item_row(items[i])] - node.start] = item_key(items[i])
+    else:
+        low, high = gather_keys(search.columns, column, ids, keys)
+    items = window(search.items, 0, len(ids)) if search.any_order else ids
+    for i in range(len(ids)):
+        items[i] = make_item(keys[i], item_row(ids[i]))
+    return items, low, high

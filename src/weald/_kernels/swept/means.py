@@ -1,0 +1,202 @@
+"""Squared error and Poisson deviance, which both score a cut from each side's sums of weighted targets."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..formulas import EPSILON, log2, squared_error_proxy, squared_mean
+from ..keys import item_row
+from ..toolkit.jit import part
+from ..toolkit.spans import Span, window
+from .criteria import (
+    ROUGH_ERROR,
+    Sides,
+    add_rows,
+    leave_out_rows,
+    node_impurity,
+    proxy,
+    restart,
+    rough_log2,
+    side_impurities,
+    side_values,
+    sum_node,
+    write_mean,
+)
+
+_NO_MASS = 10 * EPSILON
+
+
+class TargetSums(NamedTuple):
+    targets: Span  # rows x outputs
+    totals: Span
+    left: Span
+    squares: Span  # one element: the node's sum of weighted squares
+    rough_logs: Span  # empty if weights may be negative
+
+
+class SweptSquaredError(TargetSums):
+    __slots__ = ()
+
+
+class Poisson(TargetSums):
+    __slots__ = ()
+
+
+@part
+def _sum_squares(criterion: TargetSums, items: Span, weights: Span) -> float:
+    squares, n_outputs = 0.0, len(criterion.totals)
+    for i in range(len(items)):
+        row = item_row(items[i])
+        for output in range(n_outputs):
+            target = criterion.targets[row * n_outputs + output]
+            squares += weights[row] * target * target
+    return squares
+
+
+@part
+def _accumulate(
+    criterion: TargetSums, items: Span, weights: Span, first: int, stop: int, step: int, weight: float
+) -> float:
+    """Add (step 1) or take away (step -1) a run of items on the left, and likewise from `weight`."""
+    n_outputs, new_weight = len(criterion.totals), weight
+    for output in range(n_outputs):
+        total, new_weight, i = criterion.left[output], weight, first
+        while i != stop:
+            own = weights[item_row(items[i])] * step
+            total += own * criterion.targets[item_row(items[i]) * n_outputs + output]
+            new_weight, i = new_weight + own, i + step
+        criterion.left[output] = total
+    return new_weight
+
+
+@restart.register(TargetSums)
+def _restart(criterion: TargetSums, items: Span, weights: Span) -> None:
+    for output in range(len(criterion.totals)):
+        criterion.left[output] = 0.0
+
+
+@sum_node.register(TargetSums)
+def _sum_node(criterion: TargetSums, ids: Span, weights: Span) -> float:
+    restart(criterion, ids, weights)
+    weight = _accumulate(criterion, ids, weights, np.int64(0), len(ids), np.int64(1), 0.0)
+    for output in range(len(criterion.totals)):
+        criterion.totals[output] = criterion.left[output]
+    criterion.squares[0] = _sum_squares(criterion, ids, weights)
+    return weight
+
+
+@add_rows.register(TargetSums)
+def _add_rows(
+    criterion: TargetSums, items: Span, weights: Span, begin: int, end: int, left_weight: float
+) -> float:
+    return _accumulate(criterion, items, weights, begin, end, np.int64(1), left_weight)
+
+
+@leave_out_rows.register(TargetSums)
+def _leave_out_rows(criterion: TargetSums, items: Span, weights: Span, begin: int, weight: float) -> float:
+    for output in range(len(criterion.totals)):
+        criterion.left[output] = criterion.totals[output]
+    return _accumulate(criterion, items, weights, len(items) - 1, begin - 1, np.int64(-1), weight)
+
+
+@side_values.register(TargetSums)
+def _side_means(criterion: TargetSums, n_left: int, sides: Sides) -> Sides:
+    return criterion.left[0] / sides[0], (criterion.totals[0] - criterion.left[0]) / sides[1]
+
+
+@write_mean.register(TargetSums)
+def _write_means(criterion: TargetSums, weight: float, value: Span) -> None:
+    for output in range(len(value)):
+        value[output] = criterion.totals[output] / weight
+
+
+@part
+def _side_total(criterion: TargetSums, output: int, on_left: bool) -> float:
+    return criterion.left[output] if on_left else criterion.totals[output] - criterion.left[output]
+
+
+@part
+def _variance(criterion: TargetSums, squares: float, weight: float, on_left: bool) -> float:
+    variance = squares / weight
+    for output in range(len(criterion.totals)):
+        variance -= squared_mean(_side_total(criterion, output, on_left), weight)
+    return variance / len(criterion.totals)
+
+
+@node_impurity.register(SweptSquaredError)
+def _node_variance(criterion: TargetSums, ids: Span, weights: Span, weight: float) -> float:
+    restart(criterion, ids, weights)
+    return _variance(criterion, criterion.squares[0], weight, False)
+
+
+@side_impurities.register(SweptSquaredError)
+def _side_variances(criterion: TargetSums, items: Span, weights: Span, n_left: int, sides: Sides) -> Sides:
+    squares = _sum_squares(criterion, window(items, 0, n_left), weights)
+    return (
+        _variance(criterion, squares, sides[0], True),
+        _variance(criterion, criterion.squares[0] - squares, sides[1], False),
+    )
+
+
+@proxy.register(SweptSquaredError)
+def _squared_error_proxy(criterion: TargetSums, n_left: int, sides: Sides, to_beat: float) -> float:
+    left_squares = right_squares = 0.0
+    for output in range(len(criterion.totals)):
+        left = criterion.left[output]
+        right = criterion.totals[output] - left
+        left_squares, right_squares = left_squares + left * left, right_squares + right * right
+    return squared_error_proxy(left_squares, sides[0], right_squares, sides[1])
+
+
+@part
+def _deviance(criterion: TargetSums, items: Span, weights: Span, weight: float, on_left: bool) -> float:
+    deviance, n_outputs = 0.0, len(criterion.totals)
+    for output in range(n_outputs):
+        total = _side_total(criterion, output, on_left)
+        if total <= _NO_MASS:
+            return np.inf
+        mean = total / weight
+        for i in range(len(items)):
+            target = criterion.targets[item_row(items[i]) * n_outputs + output]
+            if target != 0.0:
+                deviance += weights[item_row(items[i])] * (target * math.log(target / mean))
+    return deviance / (weight * n_outputs)
+
+
+@node_impurity.register(Poisson)
+def _node_deviance(criterion: TargetSums, ids: Span, weights: Span, weight: float) -> float:
+    restart(criterion, ids, weights)
+    return _deviance(criterion, ids, weights, weight, False)
+
+
+@side_impurities.register(Poisson)
+def _side_deviances(criterion: TargetSums, items: Span, weights: Span, n_left: int, sides: Sides) -> Sides:
+    return (
+        _deviance(criterion, window(items, 0, n_left), weights, sides[0], True),
+        _deviance(criterion, window(items, n_left, len(items) - n_left), weights, sides[1], False),
+    )
+
+
+@proxy.register(Poisson)
+def _poisson_proxy(criterion: TargetSums, n_left: int, sides: Sides, to_beat: float) -> float:
+    table, ceiling = criterion.rough_logs, 0.0
+    for output in range(len(criterion.totals)):
+        left = criterion.left[output]
+        right = criterion.totals[output] - left
+        if left <= _NO_MASS or right <= _NO_MASS:
+            return -np.inf
+        if len(table):
+            ceiling += left * (rough_log2(table, left / sides[0]) + ROUGH_ERROR)
+            ceiling += right * (rough_log2(table, right / sides[1]) + ROUGH_ERROR)
+    if len(table) and ceiling < to_beat:
+        return -np.inf
+    left_sum = right_sum = 0.0
+    for output in range(len(criterion.totals)):
+        left = criterion.left[output]
+        right = criterion.totals[output] - left
+        left_sum, right_sum = (
+            left_sum + left * log2(left / sides[0]),
+            right_sum + right * log2(right / sides[1]),
+        )
+    return left_sum + right_sum

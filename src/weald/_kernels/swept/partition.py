@@ -1,0 +1,66 @@
+"""Moving items to the two sides of a cut. Keys up to `cut` go left, and so does `also_left`, for NaN."""
+
+from ..keys import item_key
+from ..toolkit.jit import part
+from ..toolkit.lanes import where
+from ..toolkit.spans import Span, window
+from .sorting import copy_items
+
+
+@part
+def goes_left(item: int, cut: int, also_left: int) -> bool:
+    return (item_key(item) <= cut) | (item_key(item) == also_left)
+
+
+@part
+def count_left(items: Span, cut: int, also_left: int) -> int:
+    n_left = 0
+    for i in range(len(items)):
+        n_left += goes_left(items[i], cut, also_left)
+    return n_left
+
+
+@part
+def stable_partition(items: Span, cut: int, also_left: int, n_left: int, ids: Span) -> None:
+    n_placed_left = 0
+    for i in range(len(items)):
+        left = goes_left(items[i], cut, also_left)
+        ids[where(left, n_placed_left, n_left + i - n_placed_left)] = items[i]
+        n_placed_left += left
+
+
+@part
+def exchange_partition(items: Span, cut: int, also_left: int) -> int:
+    """Part the items as scikit-learn does: a right one is exchanged with the last not yet examined."""
+    item, front, end = items[0], 0, len(items)
+    for _ in range(len(items) - 1):
+        from_front, from_back = items[front + 1], items[end - 1]
+        left = goes_left(item, cut, also_left)
+        items[where(left, front, end - 1)] = item
+        front, end = front + left, end - 1 + left
+        item = where(left, from_front, from_back)
+    items[front] = item
+    return front + goes_left(item, cut, also_left)
+
+
+@part
+def move_missing_last(items: Span, missing_key: int) -> int:
+    """Returns the number of items that are not missing."""
+    i, last = 0, len(items) - 1
+    while i <= last:
+        if item_key(items[last]) == missing_key:
+            last -= 1
+            continue
+        if item_key(items[i]) == missing_key:
+            items[i], items[last] = items[last], items[i]
+            last -= 1
+        i += 1
+    return last + 1
+
+
+@part
+def rotate(items: Span, n_first: int, spare: Span) -> None:
+    """Move the first `n_first` items behind the others."""
+    copy_items(items, spare)
+    copy_items(window(spare, n_first, len(items) - n_first), items)
+    copy_items(window(spare, 0, n_first), window(items, len(items) - n_first, n_first))

@@ -1,0 +1,156 @@
+"""The sweeping search's answers to the grower."""
+
+import numpy as np
+
+from ..columns import is_constant
+from ..keys import HIGHEST_KEY, item_key, item_row, key_at_most
+from ..nodes import (
+    Rules,
+    apply_split,
+    draw_threshold,
+    finish_split,
+    open_node,
+    record_cut,
+    sole_class,
+    start_tree,
+    try_feature,
+    write_value,
+)
+from ..toolkit.jit import part
+from ..toolkit.lanes import where
+from ..toolkit.scalars import greater
+from ..toolkit.spans import Record, Span, window
+from .criteria import (
+    needs_every_row,
+    node_impurity,
+    only_class,
+    restart,
+    side_impurities,
+    side_values,
+    sum_node,
+    write_mean,
+)
+from .gather import gather_items, is_sparse
+from .partition import count_left, exchange_partition, move_missing_last, rotate, stable_partition
+from .sorting import sort_items
+from .state import Sweep
+from .sweep import advance, leaves_enough_rows, score_cut, sweep_cuts
+
+
+@start_tree.register(Sweep)
+def _start_tree(search: Sweep, weights: Span, min_leaf_weight: float) -> int:
+    n_rows = 0
+    for row in range(len(weights)):
+        search.weights[row], search.ids[n_rows] = weights[row], row
+        if is_sparse(search):
+            search.places[row] = where(weights[row] != 0.0, n_rows, -1)
+        n_rows += weights[row] != 0.0
+    search.state[0].min_leaf_weight = min_leaf_weight
+    return n_rows
+
+
+@open_node.register(Sweep)
+def _open_node(search: Sweep, node: Record, rules: Rules) -> None:
+    ids = window(search.ids, node.start, node.n_rows)
+    search.state[0].min_leaf_rows = rules.min_samples_leaf
+    node.weight = sum_node(search.criterion, ids, search.weights)
+    if node.depth == 0:
+        node.impurity = node_impurity(search.criterion, ids, search.weights, node.weight)
+
+
+@part
+def _try_every_cut(search: Sweep, node: Record, feature: int, items: Span, low: int, high: int) -> bool:
+    column = search.columns.info[feature]
+    if low == high:
+        return False
+    n_numbers = move_missing_last(items, high) if high == column.missing_key else len(items)
+    # scikit-learn sorts before it finds a feature constant, and the order stays.
+    sort_items(window(items, 0, n_numbers), search.sorting, column.tie_rate, search.any_order)
+    if is_constant(search.columns, column, low, high):
+        return False
+    n_missing = len(items) - n_numbers
+    for missing_left in range(1 + (n_missing > 0)):
+        if missing_left:
+            rotate(items, n_numbers, search.sorting.spare)
+        sweep_cuts(search, node, feature, items, missing_left * n_missing)
+    return True
+
+
+@part
+def _try_one_cut(
+    search: Sweep, node: Record, feature: int, items: Span, low: int, high: int, stream: Span
+) -> bool:
+    column = search.columns.info[feature]
+    search.state[0].parted_by = -1
+    if is_constant(search.columns, column, low, high):
+        return False
+    has_missing = high == HIGHEST_KEY
+    if has_missing:
+        high = low
+        for i in range(len(items)):
+            high = greater(high, where(item_key(items[i]) == HIGHEST_KEY, low, item_key(items[i])))
+    threshold, missing_left = draw_threshold(stream, low, high, has_missing)
+    cut, n_zeros = key_at_most(threshold), node.n_rows - len(items)
+    n_items_left = exchange_partition(items, cut, where(missing_left, HIGHEST_KEY, cut))
+    search.state[0].parted_by = feature
+    zeros_left = n_zeros > 0 and cut >= 0
+    n_left = n_items_left + zeros_left * n_zeros
+    if leaves_enough_rows(search, node, n_left):
+        restart(search.criterion, items, search.weights)
+        left_weight = advance(search, node, items, np.int64(0), n_items_left, 0.0, zeros_left)
+        score = score_cut(search, node, np.int64(column.sign), n_left, left_weight, node.score)
+        if score > node.score:
+            record_cut(node, score, feature, cut, missing_left)
+            node.threshold = threshold
+    return True
+
+
+@try_feature.register(Sweep)
+def _try_feature(search: Sweep, node: Record, feature: int, stream: Span) -> bool:
+    items, low, high = gather_items(
+        search, node, search.columns.info[feature], needs_every_row(search.criterion)
+    )
+    if search.random:
+        return _try_one_cut(search, node, feature, items, low, high, stream)
+    return _try_every_cut(search, node, feature, items, low, high)
+
+
+@apply_split.register(Sweep)
+def _apply_split(search: Sweep, node: Record) -> tuple[float, float]:
+    criterion, column, cut = search.criterion, search.columns.info[node.feature], np.int64(node.cut)
+    ids = window(search.ids, node.start, node.n_rows)
+    items, _, high = gather_items(search, node, column, True)
+    also_left = where(node.missing_left != 0, high, cut)
+    if search.any_order:
+        n_left = count_left(items, cut, also_left)
+        stable_partition(items, cut, also_left, n_left, ids)
+    elif search.random and search.state[0].parted_by == node.feature:
+        n_left = count_left(items, cut, also_left)
+    else:
+        n_left = exchange_partition(items, cut, also_left)
+    for i in range(len(ids) if is_sparse(search) else 0):
+        search.places[item_row(ids[i])] = node.start + i
+    finish_split(node, n_left, high == column.missing_key)
+
+    restart(criterion, ids, search.weights)
+    left_weight = advance(search, node, ids, np.int64(0), n_left, 0.0, False)
+    sides = left_weight, node.weight - left_weight
+    node.left_impurity, node.right_impurity = side_impurities(criterion, ids, search.weights, n_left, sides)
+    if search.constrained:
+        left, right = side_values(criterion, n_left, sides)
+        node.middle = (left + right) / 2
+    return sides
+
+
+@write_value.register(Sweep)
+def _write_value(search: Sweep, node: Record, value: Span) -> None:
+    write_mean(search.criterion, node.weight, value)
+    if search.constrained:
+        value[0] = node.lower if value[0] < node.lower else node.upper if value[0] > node.upper else value[0]
+        if len(value) == 2:
+            value[1] = 1 - value[0]
+
+
+@sole_class.register(Sweep)
+def _sole_class(search: Sweep) -> int:
+    return only_class(search.criterion)

@@ -1,0 +1,143 @@
+"""Sorting items by key, with ties left in the order that scikit-learn's introsort leaves them."""
+
+from typing import NamedTuple
+
+from ..keys import HIGHEST_KEY, LOWEST_KEY, item_key
+from ..radix import radix_sort
+from ..toolkit.jit import part
+from ..toolkit.lanes import LANES, lane_numbers, load, repeated, store, where
+from ..toolkit.scalars import bit_length, greater, lesser
+from ..toolkit.spans import Span, window
+
+_INSERTION_ROWS = 15  # scikit-learn sorts this many stably
+MOST_ROWS_COUNTED = 64
+STACK_SIZE = 3 * 66
+
+
+class SortScratch(NamedTuple):
+    spare: Span  # twice the rows
+    counts: Span
+    keys: Span  # MOST_ROWS_COUNTED, like the next
+    places: Span
+    stack: Span
+
+
+@part
+def copy_items(source: Span, target: Span) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@part
+def _counting_sort(items: Span, scratch: SortScratch) -> Span:
+    """Place each of a few items, stably and without a branch, by counting those that precede it."""
+    keys, places, n = scratch.keys, scratch.places, len(items)
+    for i in range(n):
+        keys[i] = item_key(items[i])
+    for first in range(0, n, LANES):
+        own, numbers, preceding = load(keys, first), lane_numbers() + first, repeated(keys, 0)
+        for i in range(n):
+            precedes = where(numbers > i, own, own - 1) >= keys[i]
+            preceding = where(precedes, preceding + 1, preceding)
+        store(places, first, preceding)
+    for i in range(n):
+        scratch.spare[places[i]] = items[i]
+    return window(scratch.spare, 0, n)
+
+
+@part
+def _sorted_copy(items: Span, scratch: SortScratch) -> Span:
+    n = len(items)
+    if n <= MOST_ROWS_COUNTED:
+        return _counting_sort(items, scratch)
+    copy, low, high = window(scratch.spare, 0, n), HIGHEST_KEY, LOWEST_KEY
+    for i in range(n):
+        copy[i] = items[i]
+        low, high = lesser(low, item_key(items[i])), greater(high, item_key(items[i]))
+    return radix_sort(copy, window(scratch.spare, n, n), scratch.counts, low, high)
+
+
+@part
+def _has_ties(items: Span) -> bool:
+    ties = 0
+    for i in range(1, len(items)):
+        ties += item_key(items[i]) == item_key(items[i - 1])
+    return ties > 0
+
+
+@part
+def _heapsort(items: Span) -> None:
+    size, next_parent = len(items), (len(items) - 2) // 2
+    while size > 1:
+        if next_parent >= 0:
+            parent, next_parent = next_parent, next_parent - 1
+        else:
+            parent, size = 0, size - 1
+            items[0], items[size] = items[size], items[0]
+        while True:
+            largest = parent
+            for child in range(2 * parent + 1, lesser(2 * parent + 3, size)):
+                if item_key(items[largest]) < item_key(items[child]):
+                    largest = child
+            if largest == parent:
+                break
+            items[parent], items[largest] = items[largest], items[parent]
+            parent = largest
+
+
+@part
+def _partition(items: Span) -> tuple[int, int]:
+    """Part the items three ways about a median of three. Returns where the equal ones begin and end.
+
+    The original examines the item at the front, and after sending one to the back, the item that it
+    displaced. Here both are read ahead, and no step branches.
+    """
+    n = len(items)
+    a, b, c = item_key(items[0]), item_key(items[n // 2]), item_key(items[n - 1])
+    pivot = greater(lesser(a, b), lesser(greater(a, b), c))
+    first_equal, last_equal = pivot << 32, (pivot << 32) | 0xFFFFFFFF
+    item, n_below, front, end = items[0], 0, 0, n
+    for _ in range(n - 1):
+        from_front, from_back = items[front + 1], items[end - 1]
+        below, above = item < first_equal, item > last_equal
+        items[front] = items[n_below]
+        items[where(above, end - 1, where(below, n_below, front))] = item
+        n_below, front, end = n_below + below, front + 1 - above, end - above
+        item = where(above, from_back, from_front)
+    items[front] = items[n_below]
+    items[where(item < first_equal, n_below, front)] = item
+    return n_below + (item < first_equal), end - (item > last_equal)
+
+
+@part
+def sort_items(items: Span, scratch: SortScratch, tie_rate: float, any_order: bool) -> None:
+    """Sort by key. Unless `any_order`, ties end in scikit-learn's order.
+
+    A stretch without ties has only one sorted order, so a faster sort is tried on stretches so short that
+    `tie_rate`, the chance that two rows tie, promises none.
+    """
+    stack, n = scratch.stack, len(items)
+    longest_tried = 1.0 / (tie_rate * n)
+    stack[0], stack[1], stack[2] = 0, n, 2 * (bit_length(n) - 1)
+    top = 3
+    while top:
+        top -= 3
+        start, budget = stack[top], stack[top + 2]
+        stretch = window(items, start, stack[top + 1])
+        size = len(stretch)
+        if size <= 1:
+            continue
+        stable_will_do = any_order or size <= _INSERTION_ROWS
+        if stable_will_do or size <= longest_tried:
+            ordered = _sorted_copy(stretch, scratch)
+            if stable_will_do or not _has_ties(ordered):
+                copy_items(ordered, stretch)
+                continue
+            longest_tried = size / 4
+        if budget == 0:
+            _heapsort(stretch)
+            continue
+        begin, end = _partition(stretch)
+        stack[top], stack[top + 1], stack[top + 2] = start + end, size - end, budget - 1
+        stack[top + 3], stack[top + 4], stack[top + 5] = start, begin, budget - 1
+        top += 6

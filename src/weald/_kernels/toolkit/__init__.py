@@ -1,0 +1,1 @@
+"""The small language that kernels are written in: decorators, spans and lanes."""

@@ -1,0 +1,230 @@
+"""Lanes: sixteen numbers computed at once, as LLVM vectors, on whatever vector unit the processor has.
+
+Arithmetic and comparisons work as on NumPy arrays, with one rule: a scalar takes the lanes' type, and two
+lanes must have the same. Each lane is rounded exactly as the scalar operation would be.
+"""
+
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from .jit import llvm_call, primitive
+from .spans import Span, address
+
+LANES = 16
+Lanes: TypeAlias = Any
+
+
+class LanesType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+
+
+def lanes_among(*kinds: Any) -> LanesType | None:
+    return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), LANES)(picks))
+
+
+def spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Any) -> Any:
+    if kind == lanes:
+        return value
+    empty = context.get_value_type(lanes)(ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, lanes.dtype), ir.IntType(32)(0))
+    return _shuffle(builder, first, empty, [0] * LANES)
+
+
+def _define_operator(operations: list[Any], on_integers: str, on_floats: str) -> None:
+    """`on_integers` and `on_floats` name methods of llvmlite's builder, or give a comparison's symbol."""
+    compares = not on_floats.isidentifier()
+
+    def result_type(a: Any, b: Any) -> Any:
+        lanes = lanes_among(a, b)
+        return LanesType(types.boolean) if lanes and compares else lanes
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        lanes: Any = lanes_among(*sig.args)
+        a, b = (spread(context, builder, args[i], sig.args[i], lanes) for i in range(2))
+        floats = isinstance(lanes.dtype, types.Float)
+        if compares:
+            return (builder.fcmp_ordered if floats else builder.icmp_signed)(on_floats, a, b)
+        return getattr(builder, on_floats if floats else on_integers)(a, b)
+
+    for operation in operations:
+        type_callable(operation)(lambda context: result_type)
+        for pair in [(LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)]:
+            lower_builtin(operation, *pair)(emit)
+
+
+_define_operator([operator.add, operator.iadd], "add", "fadd")
+_define_operator([operator.sub], "sub", "fsub")
+_define_operator([operator.mul], "mul", "fmul")
+_define_operator([operator.truediv], "sdiv", "fdiv")
+_define_operator([operator.and_], "and_", "and_")
+_define_operator([operator.lshift], "shl", "shl")
+_define_operator([operator.rshift], "ashr", "ashr")
+for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
+    _define_operator([getattr(operator, _name)], _symbol, _symbol)
+
+
+def load(span: Span, start: int) -> Lanes:
+    return span[start : start + LANES].copy()
+
+
+@primitive(load, lambda span, start: LanesType(span.dtype))
+def _load(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    pointer = context.get_value_type(sig.return_type).as_pointer()
+    return builder.load(builder.bitcast(address(context, builder, sig, args, LANES), pointer), align=1)
+
+
+def store(span: Span, start: int, values: Lanes) -> None:
+    """Write sixteen elements, or one scalar sixteen times."""
+    span[start : start + LANES] = values
+
+
+@primitive(store, lambda span, start, values: types.none)
+def _store(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    values = spread(context, builder, args[2], sig.args[2], LanesType(sig.args[0].dtype))
+    target = builder.bitcast(address(context, builder, sig, args, LANES), values.type.as_pointer())
+    builder.store(values, target, align=1)
+    return context.get_dummy_value()
+
+
+def repeated(like: Span, value: float) -> Lanes:
+    """`value` in every lane, in the element type of a span or of other lanes."""
+    return np.full(LANES, value, like.dtype)
+
+
+@primitive(repeated, lambda like, value: LanesType(like.dtype))
+def _repeated(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return spread(context, builder, args[1], sig.args[1], sig.return_type)
+
+
+def zeros() -> Lanes:
+    return np.zeros(LANES)
+
+
+@primitive(zeros, lambda: LanesType(types.float64))
+def _zeros(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return context.get_value_type(sig.return_type)(None)
+
+
+def lane_numbers() -> Lanes:
+    return np.arange(LANES, dtype=np.int32)
+
+
+@primitive(lane_numbers, lambda: LanesType(types.int32))
+def _lane_numbers(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return context.get_value_type(sig.return_type)(list(range(LANES)))
+
+
+def as_floats(integers: Lanes) -> Lanes:
+    return integers.astype(np.float64)
+
+
+@primitive(as_floats, lambda integers: LanesType(types.float64))
+def _as_floats(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.sitofp(args[0], context.get_value_type(sig.return_type))
+
+
+def as_int32(integers: Lanes) -> Lanes:
+    return integers.astype(np.int32)
+
+
+@primitive(as_int32, lambda integers: LanesType(types.int32))
+def _as_int32(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.trunc(args[0], context.get_value_type(sig.return_type))
+
+
+def where(mask: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
+    """A choice without a branch, between lanes or between two scalars."""
+    return np.where(mask, chosen, otherwise)[()]
+
+
+@primitive(where, lambda mask, chosen, otherwise: lanes_among(chosen, otherwise) or types.unliteral(chosen))
+def _where(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    if isinstance(sig.return_type, LanesType):
+        return builder.select(
+            args[0], *(spread(context, builder, args[i], sig.args[i], sig.return_type) for i in (1, 2))
+        )
+    choice = builder.select(
+        args[0], *(context.cast(builder, args[i], sig.args[i], sig.return_type) for i in (1, 2))
+    )
+    choice.set_metadata("unpredictable", builder.module.add_metadata([]))  # or LLVM makes it a branch again
+    return choice
+
+
+def bits(mask: Lanes) -> int:
+    """A mask as an integer, lane 0 in the lowest bit."""
+    return int(mask @ (1 << np.arange(LANES)))
+
+
+@primitive(bits, lambda mask: types.int64)
+def _bits(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), ir.IntType(64))
+
+
+def running_sum(integers: Lanes) -> Lanes:
+    return np.cumsum(integers, dtype=integers.dtype)
+
+
+@primitive(running_sum, lambda integers: integers)
+def _running_sum(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    sums = args[0]
+    for step in (1, 2, 4, 8):
+        picks = [LANES + lane - step for lane in range(LANES)]
+        sums = builder.add(sums, _shuffle(builder, sums.type(None), sums, picks))
+    return sums
+
+
+def last_lane(values: Lanes) -> Lanes:
+    """The last lane, in every lane."""
+    return np.full_like(values, values[-1])
+
+
+@primitive(last_lane, lambda values: values)
+def _last_lane(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return _shuffle(builder, args[0], args[0], [LANES - 1] * LANES)
+
+
+def total(integers: Lanes) -> int:
+    return int(integers.sum())
+
+
+def lowest(integers: Lanes) -> int:
+    return int(integers.min())
+
+
+def highest(values: Lanes) -> Any:
+    """The largest lane. None may be NaN."""
+    return values.max().item()
+
+
+def _define_reduction(function: Any, on_integers: str, on_floats: str) -> None:
+    @primitive(function, lambda values: types.float64 if values.dtype == types.float64 else types.int64)
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        dtype, element = sig.args[0].dtype, args[0].type.element
+        floats = dtype == types.float64
+        name = f"llvm.vector.reduce.{on_floats if floats else on_integers}.v{LANES}{element.intrinsic_name}"
+        result = llvm_call(builder, name, element, [args[0]])
+        if floats:
+            result.fastmath.update(["nnan", "nsz"])
+        return context.cast(builder, result, dtype, sig.return_type)
+
+
+_define_reduction(total, "add", "fadd")
+_define_reduction(lowest, "smin", "fmin")
+_define_reduction(highest, "smax", "fmax")

@@ -1,0 +1,122 @@
+"""Spans: flat arrays as a pointer and a length.
+
+A Numba array is seven values and tests every index for being negative. A span is two and tests nothing
+(unless NUMBA_BOUNDSCHECK is set), so kernels index with plain integers, compile sooner and run faster.
+A span supports `len`, `span[i]` and `window`. Integers are read as int64 and narrowed when written.
+"""
+
+import operator
+from typing import Any, TypeAlias, TypeVar
+
+from numba.core import cgutils, config, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from .jit import primitive
+
+Span: TypeAlias = Any
+Record: TypeAlias = Any  # one element of a structured array; writing a field writes the array
+T = TypeVar("T")
+
+
+class SpanType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.item = types.int64 if isinstance(dtype, types.Integer) else dtype
+        super().__init__(f"Span({dtype})")
+
+
+@register_model(SpanType)
+class _SpanModel(models.StructModel):
+    def __init__(self, manager: Any, span: SpanType) -> None:
+        super().__init__(manager, span, [("data", types.CPointer(span.dtype)), ("size", types.intp)])
+
+
+def address(context: Any, builder: Any, sig: Any, args: Any, count: Any = 1) -> Any:
+    """A pointer to `count` elements of the span `args[0]`, from the index `args[1]` on."""
+    index = context.cast(builder, args[1], sig.args[1], types.intp)
+    if config.BOUNDSCHECK:
+        end = builder.add(index, index.type(count) if isinstance(count, int) else count)
+        outside = builder.or_(
+            builder.icmp_unsigned(">", index, end),
+            builder.icmp_unsigned(">", end, builder.extract_value(args[0], 1)),
+        )
+        with cgutils.if_unlikely(builder, outside):
+            context.call_conv.return_user_exc(builder, IndexError, ("span index out of bounds",))
+    return builder.gep(builder.extract_value(args[0], 0), [index], inbounds=True)
+
+
+@type_callable(len)
+def _len_type(context: Any) -> Any:
+    return lambda span: types.intp if isinstance(span, SpanType) else None
+
+
+@lower_builtin(len, SpanType)
+def _len(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.extract_value(args[0], 1)
+
+
+@type_callable(operator.getitem)
+def _getitem_type(context: Any) -> Any:
+    return lambda span, index: span.item if isinstance(span, SpanType) else None
+
+
+@lower_builtin(operator.getitem, SpanType, types.Integer)
+def _getitem(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    span = sig.args[0]
+    value = context.unpack_value(builder, span.dtype, address(context, builder, sig, args))
+    return context.cast(builder, value, span.dtype, span.item)
+
+
+@type_callable(operator.setitem)
+def _setitem_type(context: Any) -> Any:
+    return lambda span, index, value: types.none if isinstance(span, SpanType) else None
+
+
+@lower_builtin(operator.setitem, SpanType, types.Integer, types.Any)
+def _setitem(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    dtype = sig.args[0].dtype
+    value = context.cast(builder, args[2], sig.args[2], dtype)
+    context.pack_value(builder, dtype, value, address(context, builder, sig, args))
+    return context.get_dummy_value()
+
+
+def window(span: Span, start: int, size: int) -> Span:
+    return span[start : start + size]
+
+
+@primitive(window, lambda span, start, size: span)
+def _window(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    size = context.cast(builder, args[2], sig.args[2], types.intp)
+    return cgutils.make_anonymous_struct(builder, [address(context, builder, sig, args, size), size])
+
+
+def spans(value: T) -> T:
+    """`value` with each flat array in it, at any depth of tuples, turned into a span."""
+    return value
+
+
+def _spans_type(value: Any) -> Any:
+    if isinstance(value, types.Array):
+        return SpanType(value.dtype) if (value.ndim, value.layout) == (1, "C") else None
+    if isinstance(value, types.BaseTuple):
+        fields = [_spans_type(field) for field in value]
+        return types.BaseTuple.from_types(fields, getattr(value, "instance_class", None))
+    return value
+
+
+def _convert(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        array = context.make_array(kind)(context, builder, value)
+        return cgutils.make_anonymous_struct(builder, [array.data, array.nitems])
+    if isinstance(kind, types.BaseTuple):
+        fields = [_convert(context, builder, k, builder.extract_value(value, i)) for i, k in enumerate(kind)]
+        return context.make_tuple(builder, _spans_type(kind), fields)
+    return value
+
+
+@primitive(spans, _spans_type)
+def _spans(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    # Loops in a tree's nodes run a handful of times, where LLVM's unrolled and vectorised copies only add
+    # mispredicted branches. This attribute drops them; what should be vectorised is written in lanes.
+    builder.function.attributes.add("optsize")
+    return _convert(context, builder, sig.args[0], args[0])

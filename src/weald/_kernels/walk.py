@@ -1,0 +1,150 @@
+"""Walking rows down fitted trees.
+
+A stored node has a `bar` and a `link`. The link's low bits name a column of the block of keys, and its high
+bits say how far ahead the left child is; the right child is next to it, and is taken if the key exceeds the
+bar. A leaf points to itself and to column 0, which holds the lowest key, so walking on changes nothing and
+its bar is free to name its value. The top column bit marks a node that sends NaN left: a block with NaN
+holds a second copy of each row there, in which NaN is the lowest key instead of the highest.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, make_item
+from .toolkit.jit import kernel, part, role
+from .toolkit.lanes import where
+from .toolkit.scalars import lesser
+from .toolkit.spans import Span, spans, window
+
+WALKERS = 4  # walked side by side, so that their loads overlap
+
+
+class Forest(NamedTuple):
+    nodes: Span
+    node_starts: Span
+    values: Span
+    value_starts: Span
+    value_width: int
+    column_bits: int
+    category_columns: Span  # features whose categories each tree puts in an order of its own
+    category_starts: Span
+    category_orders: Span  # trees x categories: the key of each one's place
+
+
+class Block(NamedTuple):
+    """Some rows as keys, and room to walk them."""
+
+    keys: Span
+    first_row: int
+    n_rows: int
+    stride: int
+    has_missing: bool
+    wanted: Span  # a bit for each tree and row of the whole table; empty if every tree walks every row
+    walkers: Span  # at least n_rows + WALKERS, like the next two
+    places: Span
+    leaves: Span
+    codes: Span  # n_rows x category columns
+
+
+@role
+def collect(sink: Any, forest: Forest, block: Block, tree: int, rows: Span, leaves: Span) -> None:
+    """Use the leaves that `rows` of the block reached in a tree. Trees arrive in order."""
+    raise NotImplementedError
+
+
+@part
+def _step(nodes: Span, keys: Span, at: int, offset: int, bits: int, mask: int) -> int:
+    node = nodes[at]
+    return at + (np.int64(node.link) >> bits) + (keys[offset + (np.int64(node.link) & mask)] > node.bar)
+
+
+@part
+def descend(forest: Forest, block: Block, n_walkers: int) -> None:
+    """Take each walker (an item: a row's offset among the keys, and a slot of `leaves`) to its leaf."""
+    nodes, keys, walkers, leaves, bits = (
+        forest.nodes,
+        block.keys,
+        block.walkers,
+        block.leaves,
+        forest.column_bits,
+    )
+    mask = (1 << (bits - 1 + block.has_missing)) - 1
+    while n_walkers:
+        for i in range(WALKERS - 1):
+            walkers[n_walkers + i] = walkers[n_walkers - 1]
+        n_kept = 0
+        for i in range(0, n_walkers, WALKERS):
+            group = walkers[i], walkers[i + 1], walkers[i + 2], walkers[i + 3]
+            a, b = leaves[item_row(group[0])], leaves[item_row(group[1])]
+            c, d = leaves[item_row(group[2])], leaves[item_row(group[3])]
+            for _ in range(4):
+                a = _step(nodes, keys, a, item_key(group[0]), bits, mask)
+                b = _step(nodes, keys, b, item_key(group[1]), bits, mask)
+                c = _step(nodes, keys, c, item_key(group[2]), bits, mask)
+                d = _step(nodes, keys, d, item_key(group[3]), bits, mask)
+            n_kept = _pause(forest, block, group[0], a, n_kept, True)
+            n_kept = _pause(forest, block, group[1], b, n_kept, i + 1 < n_walkers)
+            n_kept = _pause(forest, block, group[2], c, n_kept, i + 2 < n_walkers)
+            n_kept = _pause(forest, block, group[3], d, n_kept, i + 3 < n_walkers)
+        n_walkers = n_kept
+
+
+@part
+def _pause(forest: Forest, block: Block, walker: int, at: int, n_kept: int, real: bool) -> int:
+    """Note where a walker stands, and keep it for another round unless that is a leaf."""
+    block.leaves[item_row(walker)] = at
+    block.walkers[n_kept] = walker
+    return n_kept + (real & (np.int64(forest.nodes[at].link) >> forest.column_bits != 0))
+
+
+@part
+def enlist(block: Block, tree: int, n_trees: int, root: int, first: int) -> int:
+    """Start the rows that the tree should walk at its root, in the slots from `first`. Returns the next slot."""
+    slot, row_bytes = first, len(block.wanted) // n_trees
+    for row in range(block.n_rows):
+        block.walkers[slot], block.places[slot], block.leaves[slot] = (
+            make_item(row * block.stride, slot),
+            row,
+            root,
+        )
+        if row_bytes:
+            number = block.first_row + row
+            slot += (block.wanted[tree * row_bytes + (number >> 3)] >> (number & 7)) & 1
+        else:
+            slot += 1
+    return slot
+
+
+@part
+def order_categories(forest: Forest, block: Block, tree: int) -> None:
+    """Replace each category by its place in this tree's order."""
+    n_columns, twin = len(forest.category_columns), 1 << (forest.column_bits - 1)
+    first = tree * forest.category_starts[n_columns]
+    for i in range(n_columns):
+        column, start = 1 + forest.category_columns[i], first + forest.category_starts[i]
+        for row in range(block.n_rows):
+            key = forest.category_orders[start + block.codes[row * n_columns + i]]
+            block.keys[row * block.stride + column] = key
+            if block.has_missing:
+                block.keys[row * block.stride + column + twin] = where(key == HIGHEST_KEY, LOWEST_KEY, key)
+
+
+@kernel
+def walk_block(sink: Any, forest: Forest, block: Block) -> None:
+    """Hand the sink every tree's leaves. When rows are few, several trees are walked at once."""
+    sink, forest, block = spans((sink, forest, block))
+    n_trees = len(forest.node_starts) - 1
+    at_once = (len(block.walkers) - WALKERS) // block.n_rows
+    if len(block.wanted) or len(forest.category_columns):
+        at_once = 1
+    for first in range(0, n_trees, at_once):
+        n_now, n_walkers = lesser(at_once, n_trees - first), 0
+        order_categories(forest, block, first)
+        for tree in range(first, first + n_now):
+            n_walkers = enlist(block, tree, n_trees, forest.node_starts[tree], n_walkers)
+        descend(forest, block, n_walkers)
+        each = n_walkers // n_now
+        for i in range(n_now):
+            rows, leaves = window(block.places, i * each, each), window(block.leaves, i * each, each)
+            collect(sink, forest, block, first + i, rows, leaves)

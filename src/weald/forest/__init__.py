@@ -1,0 +1,1 @@
+"""scikit-learn's trees, forests and bagging, on the engine."""

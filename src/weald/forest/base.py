@@ -1,0 +1,108 @@
+"""What single trees and forests share: reading the training data, and turning leaf values into answers."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import check_is_fitted
+
+from .._columns.inputs import Inputs
+from .._columns.labels import encode_labels
+from .._engine.buffers import Array
+from .._engine.predict import mean_values
+from .._engine.targets import Targets
+from .._engine.trees import Trees
+from .checks import Rule, one_of
+
+
+class TreeModel(MultiOutputMixin, BaseEstimator):
+    """An estimator that predicts with the mean of its trees' leaf values."""
+
+    _rules: ClassVar[dict[str, Rule]]
+    _trees: Trees
+    _inputs: Inputs
+    n_features_in_: int
+    n_outputs_: int
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_trees" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def to_sklearn(self) -> Any:
+        """The same model as scikit-learn's own estimator, for tools such as shap, skl2onnx and plot_tree."""
+        from .conversion import to_sklearn
+
+        return to_sklearn(self)
+
+    def _fitted_trees(self) -> Trees:
+        if "_trees" not in self.__dict__:
+            check_is_fitted(self)
+        return self._trees
+
+    def _walk(self, how: Any, X: Any) -> Any:
+        """Call one of the engine's ways to walk rows through trees."""
+        trees = self._fitted_trees()
+        return how(trees, self._inputs.prepare(self, X), getattr(self, "n_jobs", 1))
+
+    def _learn_targets(self, y: Array) -> Targets:
+        raise NotImplementedError
+
+
+class Classifying(ClassifierMixin, TreeModel):
+    _task_rules: ClassVar = {"criterion": one_of("gini", "entropy", "log_loss")}
+    classes_: Any
+    n_classes_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _learn_targets(self, y: Array) -> Targets:
+        classes, numbers = zip(*map(encode_labels, y.reshape(len(y), -1).T), strict=True)
+        sizes = [len(each) for each in classes]
+        self.n_outputs_ = len(classes)
+        self.classes_, self.n_classes_ = (
+            (classes[0], sizes[0]) if len(classes) == 1 else (list(classes), sizes)
+        )
+        return Targets.classes(np.column_stack(numbers), *sizes)
+
+    def _by_output(self, values: Array) -> Any:
+        if self.n_outputs_ == 1:
+            return values
+        padded = values.reshape(len(values), self.n_outputs_, -1)
+        return [padded[:, output, :size].copy() for output, size in enumerate(self.n_classes_)]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Rows x classes; a list of such arrays if there are several outputs."""
+        return self._by_output(self._walk(mean_values, X))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        shares = self.predict_proba(X)
+        return np.log(shares) if self.n_outputs_ == 1 else [np.log(each) for each in shares]
+
+    def predict(self, X: Any) -> Array:
+        shares = self.predict_proba(X)
+        if self.n_outputs_ == 1:
+            return self.classes_.take(shares.argmax(axis=1))
+        pairs = zip(self.classes_, shares, strict=True)
+        return np.column_stack([classes.take(each.argmax(axis=1)) for classes, each in pairs])
+
+
+class Regressing(RegressorMixin, TreeModel):
+    _task_rules: ClassVar = {"criterion": one_of("squared_error", "absolute_error", "poisson")}
+
+    def _learn_targets(self, y: Array) -> Targets:
+        targets = Targets.numbers(y)
+        assert_all_finite(targets.values, input_name="y")
+        self.n_outputs_ = targets.n_outputs
+        return targets
+
+    def predict(self, X: Any) -> Array:
+        values = self._walk(mean_values, X)
+        return values.reshape(-1) if self.n_outputs_ == 1 else values

@@ -1,0 +1,291 @@
+"""Random forests and extra trees."""
+
+import warnings
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Self
+
+import joblib
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from .._columns.inputs import Inputs, check_target, check_weights, learn_inputs
+from .._engine.buffers import Array, starts
+from .._engine.fitting import grow_forest
+from .._engine.predict import find_leaves, left_out_rows, out_of_bag_values
+from .._engine.samples import AllRows, BalancedBootstrap, Bootstrap, Sampler
+from .._engine.table import Table
+from .._engine.targets import Targets
+from .._engine.tree_arrays import expand, join
+from .._engine.trees import Trees
+from .base import Classifying, Regressing, TreeModel
+from .checks import (
+    BOOLEAN,
+    CALLABLE,
+    NONE,
+    all_or_nothing,
+    check_parameters,
+    fraction,
+    instance,
+    integer,
+    one_of,
+)
+from .class_weights import forest_row_weights
+from .ensemble import Ensemble, score_left_out
+from .parameters import TREE_RULES, TreeParameters, count_draws
+from .tree_view import path_matrix
+from .trees import (
+    BaseTree,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
+
+_FOREST_RULES = TREE_RULES | {
+    "n_estimators": integer(1),
+    "bootstrap": BOOLEAN,
+    "oob_score": BOOLEAN | CALLABLE,
+    "warm_start": BOOLEAN,
+    "max_samples": NONE | fraction("(0.0, inf)") | integer(1),
+}
+_OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseForest(TreeParameters, Ensemble, TreeModel):
+    """Trees are stored together in `_trees`. `estimators_` is built when asked for, and may be edited."""
+
+    n_estimators: int = field(default=100, kw_only=False)
+    bootstrap: bool = True
+    oob_score: Any = False
+    n_jobs: int | None = None
+    verbose: int = 0
+    warm_start: bool = False
+    max_samples: float | None = None
+
+    _member_type: ClassVar[type[BaseTree]]
+    estimator_params: ClassVar = tuple(each.name for each in fields(TreeParameters))
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._check_parameters()
+        grown = self._fitted_trees() if self.warm_start and self.__sklearn_is_fitted__() else None
+        X, inputs = learn_inputs(self, X, self.categorical_features, self._inputs if grown else None)
+        y = check_target(self, y, X)
+        if y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected. Please pass y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        weights, classes_before = check_weights(sample_weight, len(y)), getattr(self, "classes_", None)
+        targets = self._learn_targets(y)
+        if grown and classes_before is not None and not _same_classes(classes_before, self.classes_):
+            raise ValueError(
+                f"A warm start needs the classes of the first fit, {classes_before}, but y has {self.classes_}."
+            )
+        sampler = self._learn_sampler(y, targets, weights)
+        settings = self._settings(
+            X.shape[1], inputs.n_levels, targets, self._member_type.splitter == "random"
+        )
+        seeds = self._new_seeds(len(grown or ()))
+        if len(seeds):
+            trees = grow_forest(
+                Table(X, inputs.n_levels), targets, settings, sampler, seeds, self.n_jobs, bool(self.verbose)
+            )
+            self._hold(
+                join([grown, trees]) if grown else trees,
+                np.r_[self._seeds, seeds] if grown else seeds,
+                inputs,
+            )
+        if self.oob_score and not hasattr(self, "oob_score_"):
+            self._score_out_of_bag(X, targets)
+        return self
+
+    def _check_parameters(self) -> None:
+        check_parameters(self, self._rules)
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set `max_sample=None`."
+            )
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+
+    def _learn_sampler(self, y: Array, targets: Targets, weights: Array | None) -> Sampler:
+        class_weight = getattr(self, "class_weight", None)
+        balances_each_tree = self.bootstrap and class_weight == "balanced_subsample"
+        if isinstance(class_weight, str) and self.warm_start:
+            warnings.warn(
+                f"class_weight={class_weight!r} is not recommended for warm_start if the data changes between fits: "
+                "each fit balances its own rows. Pass the weights from compute_class_weight instead.",
+                stacklevel=4,
+            )
+        if class_weight is not None and not balances_each_tree:
+            weights = check_weights(forest_row_weights(class_weight, y, targets, weights), len(y))
+        self._bag: AllRows | Bootstrap = AllRows(len(y))  # enough to derive each tree's rows from its seed
+        if not self.bootstrap:
+            return AllRows(len(y), weights)
+        self._bag = Bootstrap(len(y), count_draws(self.max_samples, len(y), weights), weights)
+        return BalancedBootstrap(self._bag, targets.values) if balances_each_tree else self._bag
+
+    def _hold(self, trees: Trees, seeds: Array, inputs: Inputs) -> None:
+        for stale in ("_members", *_OUT_OF_BAG):
+            vars(self).pop(stale, None)
+        self._trees, self._seeds, self._inputs = trees, seeds, inputs
+        self.estimator_ = self._member_type()
+        self._member_parameters = {
+            name: getattr(self, name) for name in self.estimator_params if name != "random_state"
+        }
+
+    def _score_out_of_bag(self, X: Any, targets: Targets) -> None:
+        left_out = left_out_rows(self._bag, self._seeds, self.n_jobs)
+        self._set_out_of_bag(targets, *out_of_bag_values(self._trees, X, left_out, self.n_jobs))
+
+    def _set_out_of_bag(self, targets: Targets, values: Array, counts: Array) -> None:
+        raise NotImplementedError
+
+    def _fitted_trees(self) -> Trees:
+        if "_members" in self.__dict__:
+            members, stored = self._members
+            if [getattr(member, "_trees", None) for member in members] != stored:
+                self.estimators_ = members
+        return super()._fitted_trees()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if "_members" in vars(self):
+            self._fitted_trees()
+        return {name: value for name, value in super().__getstate__().items() if name != "_members"}
+
+    @property
+    def estimator(self) -> BaseTree:
+        return self._member_type()
+
+    @property
+    def estimators_(self) -> list[BaseTree]:
+        if "_members" not in vars(self):
+            trees, sizes = self._fitted_trees(), getattr(self, "n_classes_", None)
+            classes = (
+                None if sizes is None else [np.arange(size, dtype=float) for size in np.atleast_1d(sizes)]
+            )
+            members = [
+                self._member_type(**self._member_parameters, random_state=seed)._adopt(
+                    trees[i],
+                    self._inputs,
+                    self.n_outputs_,
+                    classes[0] if classes and self.n_outputs_ == 1 else classes,
+                )
+                for i, seed in enumerate(self._seeds.tolist())
+            ]
+            self._members = members, [member._trees for member in members]
+        return self._members[0]
+
+    @estimators_.setter
+    def estimators_(self, members: Any) -> None:
+        members = members if isinstance(members, list) else list(members)
+        if not all(isinstance(member, BaseTree) for member in members):
+            raise TypeError(
+                "A weald forest holds weald trees. Convert scikit-learn's with weald.from_sklearn."
+            )
+        trees = join([member._fitted_trees() for member in members])
+        inputs = {id(member._inputs): member._inputs for member in members}
+        if len({joblib.hash(each.fingerprint()) for each in inputs.values()}) > 1:
+            raise ValueError("These trees read their columns differently (other categories or scales).")
+        self._trees, self._inputs = trees, members[0]._inputs
+        self._seeds = np.array([m.random_state if isinstance(m.random_state, int) else 0 for m in members])
+        self._members = members, [member._trees for member in members]
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew."""
+        self._fitted_trees()
+        return list(self._bag.rows(self._seeds))
+
+    @property
+    def feature_importances_(self) -> Array:
+        trees = self._fitted_trees()
+        each = [expand(tree).importances(trees.n_features) for tree in trees if len(tree.nodes) > 1]
+        if not each:
+            return np.zeros(trees.n_features)
+        importances = np.mean(each, axis=0)
+        return importances / importances.sum()
+
+    def apply(self, X: Any) -> Array:
+        """Rows x trees: the number of each row's leaf."""
+        return self._walk(find_leaves, X)
+
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """Rows x all trees' nodes, marking those that each row passes; and where each tree's nodes start."""
+        leaves = self.apply(X)
+        paths = [path_matrix(expand(tree), leaves[:, i]) for i, tree in enumerate(self._trees)]
+        return sparse.hstack(paths, format="csr"), starts([path.shape[1] for path in paths])
+
+
+def _same_classes(before: Any, now: Any) -> bool:
+    if isinstance(before, list) and isinstance(now, list):
+        return len(before) == len(now) and all(map(np.array_equal, before, now))
+    return type(before) is type(now) and np.array_equal(before, now)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ForestClassifier(BaseForest, Classifying):
+    criterion: str = "gini"
+    max_features: Any = "sqrt"
+    class_weight: Any = None
+    _rules: ClassVar = (
+        _FOREST_RULES
+        | Classifying._task_rules
+        | {"class_weight": instance(dict, list) | one_of("balanced", "balanced_subsample") | NONE}
+    )
+
+    def _set_out_of_bag(self, targets: Targets, values: Array, counts: Array) -> None:
+        from sklearn.metrics import accuracy_score
+
+        if self.n_outputs_ > 1 and max(targets.n_classes) > 2:
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates. Got multiclass-multioutput."
+            )
+        if self.n_outputs_ > 1:
+            values = values.reshape(len(values), self.n_outputs_, -1).transpose(0, 2, 1)
+        self.oob_decision_function_ = values
+        score = self.oob_score if callable(self.oob_score) else accuracy_score
+        self.oob_score_ = score_left_out(score, targets.values.astype(float), values.argmax(axis=1), counts)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ForestRegressor(BaseForest, Regressing):
+    criterion: str = "squared_error"
+    max_features: Any = 1.0
+    _rules: ClassVar = _FOREST_RULES | Regressing._task_rules
+
+    def _set_out_of_bag(self, targets: Targets, values: Array, counts: Array) -> None:
+        from sklearn.metrics import r2_score
+
+        self.oob_prediction_ = values[:, 0] if self.n_outputs_ == 1 else values
+        score = self.oob_score if callable(self.oob_score) else r2_score
+        self.oob_score_ = score_left_out(score, targets.values, self.oob_prediction_, counts)
+
+
+class RandomForestClassifier(ForestClassifier):
+    """`sklearn.ensemble.RandomForestClassifier`, with `categorical_features` and `match_sklearn` added."""
+
+    _member_type = DecisionTreeClassifier
+
+
+class RandomForestRegressor(ForestRegressor):
+    """`sklearn.ensemble.RandomForestRegressor`, with `categorical_features` and `match_sklearn` added."""
+
+    _member_type = DecisionTreeRegressor
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExtraTreesClassifier(ForestClassifier):
+    """`sklearn.ensemble.ExtraTreesClassifier`, with `categorical_features` and `match_sklearn` added."""
+
+    bootstrap: bool = False
+    _member_type = ExtraTreeClassifier
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExtraTreesRegressor(ForestRegressor):
+    """`sklearn.ensemble.ExtraTreesRegressor`, with `categorical_features` and `match_sklearn` added."""
+
+    bootstrap: bool = False
+    _member_type = ExtraTreeRegressor
