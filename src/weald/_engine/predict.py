@@ -68,7 +68,7 @@ class _Blocks:
             fill_sparse(*stored, self.keys, self.stride, True)
 
     def _fill(self, rows: Array) -> None:
-        found = fill_dense(*strided(rows), *rows.shape, self.keys, self.twin)
+        found = fill_dense(*strided(rows), len(rows), rows.shape[1], self.keys, self.twin)
         if found & FOUND_INFINITE:
             raise InfiniteInputError("Input X contains infinity or a value too large for dtype('float32').")
         if found & FOUND_MISSING and not self.twin:

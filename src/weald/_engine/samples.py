@@ -78,7 +78,7 @@ class Bootstrap:
     def __post_init__(self) -> None:
         if self.row_weights is not None and not (self.row_weights.min() >= 0 and self.row_weights.sum() > 0):
             raise ValueError(
-                "A bootstrap draws rows by their weights: probabilities are not non-negative, or all zero."
+                "A bootstrap draws rows by weight, but these probabilities are not non-negative."
             )
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

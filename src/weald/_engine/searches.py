@@ -8,6 +8,7 @@ from .._kernels.columns import Columns
 from .._kernels.counted import search as _registers_counted_roles  # noqa: F401
 from .._kernels.counted import state as counted
 from .._kernels.counted.gini import Gini
+from .._kernels.counted.members import CACHED_BYTES, SHRINKAGE
 from .._kernels.counted.squared import SquaredError
 from .._kernels.radix import MAX_DIGIT_BITS
 from .._kernels.swept import search as _registers_swept_roles  # noqa: F401
@@ -30,15 +31,33 @@ def _int32(size: int) -> Array:
     return np.empty(size, np.int32)
 
 
+def _excerpts(columns: Columns, n_rows: int, settings: Settings) -> counted.Excerpts:
+    """Excerpts copy every column, so they pay only where a deep tree tries a fair share of them."""
+    n_columns, n_bytes = len(columns.info), n_rows * int(columns.info["width"].sum())
+    pay = (
+        n_bytes > CACHED_BYTES
+        and n_columns <= 10 * settings.max_features
+        and settings.max_depth >= 10
+        and not settings.max_leaf_nodes
+    )
+    most_rows = n_bytes // (4 * n_columns * SHRINKAGE) if pay else 0
+    stack = np.zeros(32, counted.EXCERPT)
+    stack["end"][0], stack["next_rows"][0] = n_rows + 1, most_rows
+    # Lanes past a node's last row may look up any row of the table.
+    return counted.Excerpts(_int32((2 * most_rows * n_columns + n_rows + len(stack) * LANES) * pay), stack)
+
+
 def counting_search(columns: Columns, arithmetic: Arithmetic, settings: Settings) -> counted.Search:
     targets = arithmetic.targets
     n_rows, n_channels = len(targets.values), targets.width + _N_LAYERS
     criterion: Any
     if targets.n_classes:
-        criterion, order = Gini(targets.values.ravel(), _int32(targets.width)), targets.by_class
+        criterion, order = Gini(_int32(targets.width)), targets.by_class
+        tags = targets.values.ravel()[order]
     else:
         in_units = (targets.values.ravel() / arithmetic.target_unit).astype(np.int64)
-        criterion, order = SquaredError(in_units, arithmetic.target_unit), np.arange(n_rows, dtype=np.int32)
+        criterion = SquaredError(in_units, arithmetic.target_unit)
+        order = tags = np.arange(n_rows, dtype=np.int32)
     sum_type = np.int32 if targets.n_classes else np.int64
 
     def rows() -> counted.Rows:
@@ -61,8 +80,9 @@ def counting_search(columns: Columns, arithmetic: Arithmetic, settings: Settings
         criterion,
         arithmetic.weight_unit,
         order,
-        weights=_int32(n_rows),
-        lists=_int32(2 * n_rows),
+        tags,
+        members=counted.Members(*np.zeros((3, 2 * (n_rows + LANES)), np.int32)),
+        excerpts=_excerpts(columns, n_rows, settings),
         state=np.zeros(1, counted.OPEN_NODE),
         rows=rows(),
         table=aligned(n_channels * counted.TABLE_STRIDE, sum_type),
@@ -126,7 +146,7 @@ def sweeping_search(
         constrained=settings.signs is not None,
         state=np.zeros(1, TREE_STATE),
         weights=np.empty(n_rows),
-        ids=np.empty(n_rows, np.int64),
+        ids=np.zeros(n_rows + LANES, np.int64),
         places=_int32(n_rows if sparse else 0),
         keys=_int32(n_rows + LANES),
         items=np.empty(n_rows + 1, np.int64),

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .keys import are_close, item_row, key_float
+from .keys import HIGHEST_KEY, LOWEST_KEY, are_close, key_float
 from .toolkit.jit import part
+from .toolkit.lanes import LANES, highest, lane_numbers, look_up, lowest, repeated, store, where
 from .toolkit.scalars import greater, lesser
-from .toolkit.spans import Record, Span, window
+from .toolkit.spans import Record, Span
 
 UNRANKED = -1
 MISSING_FIRST = -1  # the rank that NaN borrows while it is tried on the left
@@ -58,24 +59,28 @@ def is_constant(columns: Columns, column: Record, low: int, high: int) -> bool:
 
 
 @part
-def _read(source: Span, start: int, rows: Span, keys: Span) -> tuple[int, int]:
-    low = high = source[start + item_row(rows[0])]
-    for i in range(len(rows)):
-        key = source[start + item_row(rows[i])]
-        keys[i] = key
-        low, high = lesser(low, key), greater(high, key)
-    return low, high
+def read_keys(source: Span, start: int, rows: Span, n_rows: int, keys: Span) -> tuple[int, int]:
+    """Copy `source[start + row]` for each row, and return the lowest and the highest.
+
+    Whole lanes are read and written: `rows` must go on with valid rows, and `keys` have room for them.
+    """
+    low, high = repeated(keys, HIGHEST_KEY), repeated(keys, LOWEST_KEY)
+    for i in range(0, n_rows, LANES):
+        block, real = look_up(source, start, rows, i), lane_numbers() < n_rows - i
+        store(keys, i, block)
+        low, high = where(real, lesser(block, low), low), where(real, greater(block, high), high)
+    return lowest(low), highest(high)
 
 
 @part
-def gather_keys(columns: Columns, column: Record, rows: Span, keys: Span) -> tuple[int, int]:
-    """Copy a dense column's keys for `rows` (numbers or items), and return the lowest and the highest."""
+def gather_keys(columns: Columns, column: Record, rows: Span, n_rows: int, keys: Span) -> tuple[int, int]:
+    """`read_keys` from a dense column. `rows` holds numbers or items."""
     if column.width == 1:
-        low, high = _read(columns.narrow, column.start, rows, keys)
+        low, high = read_keys(columns.narrow, column.start, rows, n_rows, keys)
     elif column.width == 2:
-        low, high = _read(columns.medium, column.start, rows, keys)
+        low, high = read_keys(columns.medium, column.start, rows, n_rows, keys)
     else:
-        low, high = _read(columns.wide, column.start, rows, keys)
+        low, high = read_keys(columns.wide, column.start, rows, n_rows, keys)
     if column.order_at >= 0:
-        low, high = _read(columns.orders, column.order_at, window(keys, 0, len(rows)), keys)
+        low, high = read_keys(columns.orders, column.order_at, keys, n_rows, keys)
     return low, high

@@ -19,6 +19,7 @@ from .nodes import (
 )
 from .streams import random_between
 from .toolkit.jit import kernel, part
+from .toolkit.scalars import widen
 from .toolkit.spans import Record, Span, spans, window
 
 OUT_OF_ROOM = -1
@@ -55,7 +56,7 @@ def _exchange(features: Span, i: int, j: int) -> None:
 def _try_features(search: Any, node: Record, max_features: int, scratch: Scratch) -> None:
     """Draw features without replacement. Constant ones use up draws, but one that varies is always tried."""
     features, constants = scratch.features, scratch.constants
-    known, top = np.int64(node.n_constant), len(features)
+    known, top = widen(node.n_constant), len(features)
     drawn = found = visits = 0
     while top > known + found and (visits < max_features or visits <= drawn + found):
         visits += 1
@@ -125,7 +126,7 @@ def _create(node: Record, start: int, n_rows: int, depth: int, n_constant: int, 
 
 @part
 def _create_children(node: Record, left: Record, right: Record, sign: int, best_first: bool) -> None:
-    start, n_left, depth = np.int64(node.start), np.int64(node.n_left), node.depth + 1
+    start, n_left, depth = widen(node.start), widen(node.n_left), node.depth + 1
     n_constant = 0 if best_first else node.n_constant
     _create(left, start, n_left, depth, n_constant, node.left_impurity)
     _create(right, start + n_left, node.n_rows - n_left, depth, n_constant, node.right_impurity)
@@ -144,7 +145,7 @@ def _grow_tree(search: Any, rules: Rules, scratch: Scratch, batch: Batch, tree: 
     n_all = len(batch.weights) // len(batch.stream_states)
     min_leaf_weight = batch.min_leaf_weights[tree]
     n_rows = start_tree(search, window(batch.weights, tree * n_all, n_all), min_leaf_weight)
-    _create(nodes[0], np.int64(0), n_rows, np.int64(0), np.int64(0), 0.0)
+    _create(nodes[0], 0, n_rows, 0, 0, 0.0)
 
     # The stack holds nodes to be searched. Best-first growth then parks them on the heap.
     stack, best_first = scratch.stack, rules.max_leaf_nodes > 0

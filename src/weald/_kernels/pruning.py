@@ -70,7 +70,7 @@ def prune(tree: Pruning, alpha: float) -> int:
     for node in range(len(tree.left)):
         if tree.left[node] < 0:
             tree.branch_risks[node] = tree.risks[node]
-            _credit_ancestors(tree, node, tree.risks[node], np.int64(1), np.bool_(False))
+            _credit_ancestors(tree, node, tree.risks[node], 1, False)
     for match in range(len(tree.strengths) - 1, 0, -1):
         _play(tree, match)
     for node in range(len(tree.left)):

@@ -9,12 +9,10 @@ holds a second copy of each row there, in which NaN is the lowest key instead of
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, make_item
 from .toolkit.jit import kernel, part, role
 from .toolkit.lanes import where
-from .toolkit.scalars import lesser
+from .toolkit.scalars import lesser, widen
 from .toolkit.spans import Span, spans, window
 
 WALKERS = 4  # walked side by side, so that their loads overlap
@@ -56,7 +54,7 @@ def collect(sink: Any, forest: Forest, block: Block, tree: int, rows: Span, leav
 @part
 def _step(nodes: Span, keys: Span, at: int, offset: int, bits: int, mask: int) -> int:
     node = nodes[at]
-    return at + (np.int64(node.link) >> bits) + (keys[offset + (np.int64(node.link) & mask)] > node.bar)
+    return at + (widen(node.link) >> bits) + (keys[offset + (widen(node.link) & mask)] > node.bar)
 
 
 @part
@@ -95,12 +93,12 @@ def _pause(forest: Forest, block: Block, walker: int, at: int, n_kept: int, real
     """Note where a walker stands, and keep it for another round unless that is a leaf."""
     block.leaves[item_row(walker)] = at
     block.walkers[n_kept] = walker
-    return n_kept + (real & (np.int64(forest.nodes[at].link) >> forest.column_bits != 0))
+    return n_kept + (real & (widen(forest.nodes[at].link) >> forest.column_bits != 0))
 
 
 @part
 def enlist(block: Block, tree: int, n_trees: int, root: int, first: int) -> int:
-    """Start the rows that the tree should walk at its root, in the slots from `first`. Returns the next slot."""
+    """Put the rows that the tree should walk at its root, in slots from `first`. Returns the next slot."""
     slot, row_bytes = first, len(block.wanted) // n_trees
     for row in range(block.n_rows):
         block.walkers[slot], block.places[slot], block.leaves[slot] = (

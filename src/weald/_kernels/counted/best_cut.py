@@ -115,10 +115,10 @@ def _take_bucket(search: Search, zoom: Record, bases: Span) -> tuple[int, int, i
 
 @part
 def _scan(search: Search, rows: Rows, n_rows: int, low: int, high: int, best: Best) -> tuple[Best, int]:
-    """Score every cut among `rows`, or else those between buckets. Returns the best, and the buckets' shift."""
+    """Score every cut among `rows`, or else those between buckets. Also returns the buckets' shift."""
     state, spread = search.state[0], high - low
     few_keys = spread <= LANES
-    by_pairs = n_rows <= MOST_ROWS_COMPARED
+    by_pairs = few_keys or n_rows <= MOST_ROWS_COMPARED
     shift, n_cuts = 0, where(few_keys, spread, n_rows)
     if not by_pairs:
         shift = _bucket_shift(n_rows, spread)
@@ -138,7 +138,7 @@ def _scan(search: Search, rows: Rows, n_rows: int, low: int, high: int, best: Be
 def best_cut(search: Search, n_rows: int, low: int, high: int, to_beat: float) -> Best:
     """The best cut among the gathered keys if it beats `to_beat`; else that score again."""
     zooms, n_channels = search.zooms, search.state[0].n_channels
-    best = to_beat, np.int64(LOWEST_KEY)
+    best = to_beat, LOWEST_KEY
     rows, nested, n_stacked = search.rows, False, 0
     while True:
         best, shift = _scan(search, rows, n_rows, low, high, best)

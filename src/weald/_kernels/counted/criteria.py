@@ -6,7 +6,7 @@ from ..toolkit.jit import part, role
 from ..toolkit.lanes import Lanes, as_floats, load
 from ..toolkit.scalars import greater, lesser
 from ..toolkit.spans import Record, Span
-from .state import TABLE_STRIDE, Rows
+from .state import TABLE_STRIDE, Members, Rows
 
 
 @part
@@ -38,13 +38,13 @@ def most_gain(
 
 
 @role
-def lay_out(criterion: Any, ids: Span, weights: Span, rows: Rows, state: Record) -> int:
+def lay_out(criterion: Any, own: Members, n_rows: int, rows: Rows, state: Record) -> int:
     """Fill the node's amounts, channels and state. Returns the number of channels that score a cut."""
     raise NotImplementedError
 
 
 @role
-def lay_out_bounds(criterion: Any, ids: Span, rows: Rows, state: Record) -> None:
+def lay_out_bounds(criterion: Any, own: Members, n_rows: int, rows: Rows, state: Record) -> None:
     """Add the channels that only bounds need."""
 
 
@@ -73,7 +73,7 @@ def node_impurity(criterion: Any, state: Record, channels: Span) -> float:
 
 @role
 def side_impurities(
-    criterion: Any, state: Record, channels: Span, left: Span, left_ids: Span, weights: Span
+    criterion: Any, state: Record, channels: Span, left: Span, parted: Members, n_left: int
 ) -> tuple[float, float]:
     """The children's impurities."""
     raise NotImplementedError

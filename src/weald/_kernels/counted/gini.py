@@ -6,7 +6,8 @@ import numpy as np
 
 from ..formulas import gini, impurity_proxy
 from ..toolkit.jit import part
-from ..toolkit.lanes import Lanes, where, zeros
+from ..toolkit.lanes import LANES, Lanes, bits, lane_numbers, load, repeated, store, total, where, zeros
+from ..toolkit.scalars import bit_count
 from ..toolkit.spans import Record, Span
 from .criteria import (
     bound_gains,
@@ -21,28 +22,29 @@ from .criteria import (
     side_impurities,
     write_mean,
 )
-from .state import Rows
+from .state import Members, Rows
 
 
 class Gini(NamedTuple):
-    labels: Span
-    present: Span
+    present: Span  # the class of each channel
 
 
 @lay_out.register(Gini)
-def _lay_out_classes(criterion: Gini, ids: Span, weights: Span, rows: Rows, state: Record) -> int:
-    labels, channels, amounts = criterion.labels, rows.channels, rows.amounts
+def _lay_out_classes(criterion: Gini, own: Members, n_rows: int, rows: Rows, state: Record) -> int:
+    for i in range(0, n_rows, LANES):
+        store(rows.amounts, i, load(own.weights, i))
     n_classes = i = weight = 0
     squares = 0.0
-    while i < len(ids):
-        label, begin, total = labels[ids[i]], i, 0
-        while i < len(ids) and labels[ids[i]] == label:
-            amounts[i] = weights[ids[i]]
-            total += amounts[i]
-            i += 1
-        set_channel(channels[n_classes], begin, i, np.int64(0), float(total))
+    while i < n_rows:
+        label, begin, sums, n_more = own.tags[i], i, repeated(own.weights, 0), LANES
+        while n_more == LANES:
+            same = (load(own.tags, i) == label) & (lane_numbers() < n_rows - i)
+            sums, n_more = where(same, sums + load(own.weights, i), sums), bit_count(bits(same))
+            i += n_more
+        count = total(sums)
+        set_channel(rows.channels[n_classes], begin, i, 0, float(count))
         criterion.present[n_classes] = label
-        n_classes, weight, squares = n_classes + 1, weight + total, squares + float(total) * total
+        n_classes, weight, squares = n_classes + 1, weight + count, squares + float(count) * count
     state.n_classes, state.weight, state.squares = n_classes, weight, squares
     state.unsplit_score, state.rounding, state.perfect_score = squares / weight - weight, 1e-12 * weight, 0.0
     return n_classes
@@ -107,7 +109,7 @@ def _node_gini(criterion: Gini, state: Record, channels: Span) -> float:
 
 @side_impurities.register(Gini)
 def _gini_impurities(
-    criterion: Gini, state: Record, channels: Span, left: Span, left_ids: Span, weights: Span
+    criterion: Gini, state: Record, channels: Span, left: Span, parted: Members, n_left: int
 ) -> tuple[float, float]:
     left_squares, left_weight, right_squares = _class_squares(state, channels, left)
     return gini(left_squares, left_weight), gini(right_squares, state.weight - left_weight)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..columns import MISSING_FIRST, gather_keys, is_constant, keys_are_close
+from ..columns import MISSING_FIRST, is_constant, keys_are_close
 from ..keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, key_at_most, make_item
 from ..nodes import (
     Rules,
@@ -20,6 +20,7 @@ from ..nodes import (
 from ..radix import radix_sort
 from ..toolkit.jit import part, role
 from ..toolkit.lanes import LANES, load, store, where
+from ..toolkit.scalars import widen
 from ..toolkit.spans import Record, Span, window
 from .best_cut import best_cut
 from .criteria import (
@@ -32,54 +33,47 @@ from .criteria import (
     side_impurities,
     write_mean,
 )
-from .state import MOST_ROWS_COMPARED, BestSearch, RandomSearch, Search
+from .members import choose_excerpt, enlist_rows, gather, members_of, part_rows
+from .state import MOST_ROWS_COMPARED, BestSearch, Members, RandomSearch, Search
 from .sums import around_cut, sum_one_cut
-
-
-@part
-def _ids(search: Search, node: Record, for_children: bool) -> Span:
-    """The node's stretch of its own list of rows, or of its children's."""
-    return window(
-        search.lists, ((node.depth + for_children) & 1) * len(search.order) + node.start, node.n_rows
-    )
 
 
 @start_tree.register(Search)
 def _start_tree(search: Search, weights: Span, min_leaf_weight: float) -> int:
-    n_rows, per_unit = 0, 1.0 / search.weight_unit
-    for i in range(len(search.order)):
-        row = search.order[i]
-        search.weights[row] = weights[row] * per_unit
-        search.lists[n_rows] = row
-        n_rows += weights[row] > 0.0
-    search.state[0].min_leaf_weight = min_leaf_weight * per_unit
-    return n_rows
+    search.state[0].min_leaf_weight = min_leaf_weight / search.weight_unit
+    return enlist_rows(search, weights)
 
 
 @role
-def _prepare_bounds(search: Search, ids: Span) -> None:
+def _prepare_bounds(search: Search, own: Members, n_rows: int) -> None:
     pass
 
 
 @_prepare_bounds.register(BestSearch)
-def _prepare_best_bounds(search: Search, ids: Span) -> None:
-    if len(ids) > MOST_ROWS_COMPARED:
-        lay_out_bounds(search.criterion, ids, search.rows, search.state[0])
+def _prepare_best_bounds(search: Search, own: Members, n_rows: int) -> None:
+    if n_rows > MOST_ROWS_COMPARED:
+        lay_out_bounds(search.criterion, own, n_rows, search.rows, search.state[0])
 
 
 @open_node.register(Search)
 def _open_node(search: Search, node: Record, rules: Rules) -> None:
-    state, rows, ids = search.state[0], search.rows, _ids(search, node, False)
-    n_channels = lay_out(search.criterion, ids, search.weights, rows, state)
+    state, rows, own, n_rows = (
+        search.state[0],
+        search.rows,
+        members_of(search, node, False),
+        widen(node.n_rows),
+    )
+    choose_excerpt(search, node)
+    n_channels = lay_out(search.criterion, own, n_rows, rows, state)
     state.min_leaf_rows, state.count_channel = rules.min_samples_leaf, 0
     if rules.min_samples_leaf > 1:
         ones = 2 * len(rows.keys)
-        for i in range(0, len(ids), LANES):
+        for i in range(0, n_rows, LANES):
             store(rows.amounts, ones + i, 1)
-        set_channel(rows.channels[n_channels], np.int64(0), len(ids), ones, float(len(ids)))
+        set_channel(rows.channels[n_channels], 0, n_rows, ones, float(n_rows))
         state.count_channel, n_channels = n_channels, n_channels + 1
     state.n_scored = state.n_channels = n_channels
-    _prepare_bounds(search, ids)
+    _prepare_bounds(search, own, n_rows)
     node.weight = state.weight * search.weight_unit
     if node.depth == 0:
         node.impurity = node_impurity(search.criterion, state, rows.channels)
@@ -118,9 +112,9 @@ def _merge_close_keys(search: Search, column: Record, n_rows: int, low: int, hig
 
 @try_feature.register(BestSearch)
 def _try_every_cut(search: Search, node: Record, feature: int, stream: Span) -> bool:
-    columns, keys, n_rows = search.columns, search.rows.keys, np.int64(node.n_rows)
+    columns, keys, n_rows = search.columns, search.rows.keys, widen(node.n_rows)
     column = columns.info[feature]
-    low, high = gather_keys(columns, column, _ids(search, node, False), keys)
+    low, high = gather(search, node, feature, keys)
     if is_constant(columns, column, low, high):
         return False
     if node.score >= search.state[0].perfect_score:
@@ -144,15 +138,15 @@ def _try_every_cut(search: Search, node: Record, feature: int, stream: Span) -> 
             record_cut(node, score, feature, cut, missing_left)
         if missing_left or high != column.missing_key:
             return True
-        _replace_key(keys, n_rows, high, np.int64(MISSING_FIRST))
+        _replace_key(keys, n_rows, high, MISSING_FIRST)
         low, missing_left = MISSING_FIRST, True
 
 
 @try_feature.register(RandomSearch)
 def _try_one_cut(search: Search, node: Record, feature: int, stream: Span) -> bool:
-    columns, keys, n_rows = search.columns, search.rows.keys, np.int64(node.n_rows)
+    columns, keys, n_rows = search.columns, search.rows.keys, widen(node.n_rows)
     column = columns.info[feature]
-    low, high = gather_keys(columns, column, _ids(search, node, False), keys)
+    low, high = gather(search, node, feature, keys)
     if is_constant(columns, column, low, high):
         return False
     has_missing = high == HIGHEST_KEY
@@ -162,7 +156,7 @@ def _try_one_cut(search: Search, node: Record, feature: int, stream: Span) -> bo
     if node.score >= search.state[0].perfect_score:
         return True
     if missing_left:
-        _replace_key(keys, n_rows, np.int64(HIGHEST_KEY), np.int64(LOWEST_KEY))
+        _replace_key(keys, n_rows, HIGHEST_KEY, LOWEST_KEY)
     cut = key_at_most(threshold)
     score = _score_one_cut(search, cut)
     if score > node.score:
@@ -183,26 +177,22 @@ def _set_midpoint(search: Search, node: Record, below: int, above: int) -> None:
 
 @apply_split.register(Search)
 def _apply_split(search: Search, node: Record) -> tuple[float, float]:
-    state, keys, n_rows, cut = search.state[0], search.rows.keys, np.int64(node.n_rows), np.int64(node.cut)
+    state, keys, n_rows, cut = search.state[0], search.rows.keys, widen(node.n_rows), widen(node.cut)
     column = search.columns.info[node.feature]
-    ids, parted = _ids(search, node, False), _ids(search, node, True)
-    high = gather_keys(search.columns, column, ids, keys)[1]
+    high = gather(search, node, widen(node.feature), keys)[1]
     if node.missing_left:
-        _replace_key(keys, n_rows, high, np.int64(LOWEST_KEY))
+        _replace_key(keys, n_rows, high, LOWEST_KEY)
     n_left, below, above = around_cut(keys, n_rows, cut)
     _set_threshold(search, node, below, above)
     finish_split(node, n_left, high == column.missing_key)
 
-    n_placed_left = 0
-    for i in range(n_rows):
-        goes_left = keys[i] <= cut
-        parted[where(goes_left, n_placed_left, n_left + i - n_placed_left)] = ids[i]
-        n_placed_left += goes_left
+    parted = members_of(search, node, True)
+    part_rows(members_of(search, node, False), keys, n_rows, cut, n_left, parted)
 
     left, channels = search.table, search.rows.channels
     sum_one_cut(search.rows, state.n_scored, cut, left)
     node.left_impurity, node.right_impurity = side_impurities(
-        search.criterion, state, channels, left, window(parted, 0, n_left), search.weights
+        search.criterion, state, channels, left, parted, n_left
     )
     left_weight = score_cut(search.criterion, state, channels, left)[1] * search.weight_unit
     return left_weight, node.weight - left_weight

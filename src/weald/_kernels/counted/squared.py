@@ -23,7 +23,7 @@ from .criteria import (
     side_impurities,
     write_mean,
 )
-from .state import Rows
+from .state import Members, Rows
 
 _WEIGHT, _TARGET = 0, 1
 _ANY_SCORE = -np.finfo(np.float64).max
@@ -35,31 +35,31 @@ class SquaredError(NamedTuple):
 
 
 @lay_out.register(SquaredError)
-def _lay_out_targets(criterion: SquaredError, ids: Span, weights: Span, rows: Rows, state: Record) -> int:
-    layer, n = len(rows.keys), len(ids)
+def _lay_out_targets(criterion: SquaredError, own: Members, n_rows: int, rows: Rows, state: Record) -> int:
+    layer = len(rows.keys)
     weight = total = 0
     squares = 0.0
-    for i in range(n):
-        own, target = weights[ids[i]], criterion.targets[ids[i]]
-        rows.amounts[i], rows.amounts[layer + i] = own, own * target
-        weight, total, squares = weight + own, total + own * target, squares + float(own * target) * target
-    set_channel(rows.channels[_WEIGHT], np.int64(0), n, np.int64(0), float(weight))
-    set_channel(rows.channels[_TARGET], np.int64(0), n, layer, float(total))
+    for i in range(n_rows):
+        mass, target = own.weights[i], criterion.targets[own.tags[i]]
+        rows.amounts[i], rows.amounts[layer + i] = mass, mass * target
+        weight, total, squares = weight + mass, total + mass * target, squares + float(mass * target) * target
+    set_channel(rows.channels[_WEIGHT], 0, n_rows, 0, float(weight))
+    set_channel(rows.channels[_TARGET], 0, n_rows, layer, float(total))
     state.weight, state.squares, state.unsplit_score = weight, squares, float(total) * total / weight
-    state.perfect_score = where(n == 2, _ANY_SCORE, np.inf)  # two rows can be parted in only one way
+    state.perfect_score = where(n_rows == 2, _ANY_SCORE, np.inf)  # two rows can be parted in only one way
     return 2
 
 
 @lay_out_bounds.register(SquaredError)
-def _lay_out_rises(criterion: SquaredError, ids: Span, rows: Rows, state: Record) -> None:
+def _lay_out_rises(criterion: SquaredError, own: Members, n_rows: int, rows: Rows, state: Record) -> None:
     """The last channel holds each row's weighted excess over the node's mean, rounded up."""
     layer, mean = 3 * len(rows.keys), rows.channels[_TARGET].total / state.weight
-    least = greatest = criterion.targets[ids[0]]
-    for i in range(len(ids)):
-        target = criterion.targets[ids[i]]
+    least = greatest = criterion.targets[own.tags[0]]
+    for i in range(n_rows):
+        target = criterion.targets[own.tags[i]]
         least, greatest = lesser(least, target), greater(greatest, target)
         rows.amounts[layer + i] = math.ceil(rows.amounts[i] * greater(target - mean, 0.0))
-    set_channel(rows.channels[state.n_channels], np.int64(0), len(ids), layer, 0.0)
+    set_channel(rows.channels[state.n_channels], 0, n_rows, layer, 0.0)
     state.n_channels += 1
     state.least_target, state.greatest_target = least, greatest
     state.rounding = 1e-14 * state.weight * greater(float(least) * least, float(greatest) * greatest)
@@ -75,8 +75,8 @@ def _proxy(left: Any, left_weight: Any, total: float, weight: float) -> Any:
 def _score_cuts(
     criterion: SquaredError, state: Record, channels: Span, table: Span, at: int
 ) -> tuple[Lanes, Lanes]:
-    left_weight = left_sums(table, np.int64(_WEIGHT), at)
-    left = left_sums(table, np.int64(_TARGET), at)
+    left_weight = left_sums(table, _WEIGHT, at)
+    left = left_sums(table, _TARGET, at)
     return _proxy(left, left_weight, channels[_TARGET].total, state.weight), left_weight
 
 
@@ -89,9 +89,9 @@ def _score_cut(criterion: SquaredError, state: Record, channels: Span, left: Spa
 @bound_gains.register(SquaredError)
 def _bound_gains(criterion: SquaredError, state: Record, channels: Span, table: Span, at: int) -> Lanes:
     mean, rises = channels[_TARGET].total / state.weight, state.n_channels - 1
-    before, after = left_sums(table, np.int64(_WEIGHT), at - 1), left_sums(table, np.int64(_WEIGHT), at)
-    start = left_sums(table, np.int64(_TARGET), at - 1) - mean * before
-    end = left_sums(table, np.int64(_TARGET), at) - mean * after
+    before, after = left_sums(table, _WEIGHT, at - 1), left_sums(table, _WEIGHT, at)
+    start = left_sums(table, _TARGET, at - 1) - mean * before
+    end = left_sums(table, _TARGET, at) - mean * after
     rise = left_sums(table, rises, at) - left_sums(table, rises, at - 1)
     up, down = state.greatest_target - mean, mean - state.least_target
     gain = most_gain(
@@ -112,12 +112,12 @@ def _node_variance(criterion: SquaredError, state: Record, channels: Span) -> fl
 
 @side_impurities.register(SquaredError)
 def _side_variances(
-    criterion: SquaredError, state: Record, channels: Span, left: Span, left_ids: Span, weights: Span
+    criterion: SquaredError, state: Record, channels: Span, left: Span, parted: Members, n_left: int
 ) -> tuple[float, float]:
     squares = 0.0
-    for i in range(len(left_ids)):
-        target = criterion.targets[left_ids[i]]
-        squares += float(weights[left_ids[i]] * target) * target
+    for i in range(n_left):
+        target = criterion.targets[parted.tags[i]]
+        squares += float(parted.weights[i] * target) * target
     total, weight = float(left[_TARGET]), float(left[_WEIGHT])
     return (
         _variance(criterion, squares, total, weight),

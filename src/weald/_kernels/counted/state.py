@@ -28,6 +28,7 @@ OPEN_NODE = np.dtype(
         ("least_target", "f8"),
         ("greatest_target", "f8"),
         ("min_leaf_rows", "i8"),
+        ("excerpt", "i8"),  # the one that holds the node's keys
         ("n_classes", "i8"),  # present in the node
         ("count_channel", "i8"),  # 0 if leaves have no minimum size
         ("n_scored", "i8"),  # channels that a score needs
@@ -37,6 +38,9 @@ OPEN_NODE = np.dtype(
 
 # A bucket that may hold the best cut: its rows as a linked list, and the most that a cut in it can score.
 ZOOM = np.dtype([("first_row", "i8"), ("bound", "f8")])
+
+# A copy of all columns for the rows of one subtree, which end at `end` in the tree's lists.
+EXCERPT = np.dtype([("start", "i8"), ("n_rows", "i8"), ("end", "i8"), ("next_rows", "i8")])
 
 
 class Rows(NamedTuple):
@@ -57,6 +61,19 @@ class Zooms(NamedTuple):
     bases: Span  # for each entry of the stack, every channel's sum left of the bucket
 
 
+class Members(NamedTuple):
+    """The rows of a tree, or of one node. Each list goes on for LANES valid elements past its last row."""
+
+    ids: Span  # the row's number in the table that its keys are read from
+    weights: Span  # in units
+    tags: Span  # its class; or for regression, its number in the whole table
+
+
+class Excerpts(NamedTuple):
+    keys: Span  # empty if none are to be made
+    stack: Span  # of EXCERPT; the first stands for the whole table
+
+
 class Search(NamedTuple):
     """The fields of both `BestSearch` and `RandomSearch`."""
 
@@ -64,8 +81,9 @@ class Search(NamedTuple):
     criterion: Any
     weight_unit: float
     order: Span  # all rows, grouped by class
-    weights: Span  # by row, in units
-    lists: Span  # two lists of the tree's rows; nodes of even depth use the first
+    tags: Span  # in that order
+    members: Members  # each list twice; nodes of even depth use the first half
+    excerpts: Excerpts
     state: Span  # one OPEN_NODE
     rows: Rows
     table: Span

@@ -18,8 +18,10 @@ from ..toolkit.lanes import (
     where,
 )
 from ..toolkit.scalars import bit_count, greater, lesser
-from ..toolkit.spans import Span, window
-from .state import TABLE_STRIDE, Rows
+from ..toolkit.spans import Record, Span, window
+from .state import MAX_BUCKETS, TABLE_STRIDE, Rows
+
+_QUARTER = MAX_BUCKETS // 4
 
 
 @part
@@ -38,22 +40,52 @@ def sum_sixteen_cuts(rows: Rows, n_channels: int, cuts: Lanes, table: Span) -> N
     """Any sixteen cuts, a row at a time, into the table's first buckets."""
     for c in range(n_channels):
         channel = rows.channels[c]
-        sums, offset = repeated(table, channel.base), channel.offset
-        for i in range(channel.begin, channel.end):
+        sums, others, offset = repeated(table, channel.base), repeated(table, 0), channel.offset
+        i, last = channel.begin, channel.end - 1
+        while i <= last:  # two rows at a time, so that their additions need not wait for each other
             sums = where(cuts >= rows.keys[i], sums + rows.amounts[offset + i], sums)
-        store(table, c * TABLE_STRIDE + LANES, sums)
+            amount = where(i < last, rows.amounts[offset + i + 1], 0)
+            others = where(cuts >= rows.keys[i + 1], others + amount, others)
+            i += 2
+        store(table, c * TABLE_STRIDE + LANES, sums + others)
+
+
+@part
+def _tally(rows: Rows, channel: Record, low: int, shift: int, n_buckets: int, buckets: Span) -> None:
+    """A long run of rows takes turns among four histograms: additions to one bucket wait for each other."""
+    keys, amounts, offset, i = rows.keys, rows.amounts, channel.offset, channel.begin
+    in_turns = n_buckets <= _QUARTER and channel.end - i > 4 * n_buckets
+    for bucket in range(0, n_buckets, LANES):
+        store(buckets, bucket, 0)
+    if in_turns:
+        for bucket in range(0, n_buckets, LANES):
+            for turn in range(1, 4):
+                store(buckets, turn * _QUARTER + bucket, 0)
+        for _ in range((channel.end - i) >> 2):
+            for turn in range(4):
+                buckets[turn * _QUARTER + ((keys[i + turn] - low) >> shift)] += amounts[offset + i + turn]
+            i += 4
+        for bucket in range(0, n_buckets, LANES):
+            sums = load(buckets, bucket)
+            for turn in range(1, 4):
+                sums = sums + load(buckets, turn * _QUARTER + bucket)
+            store(buckets, bucket, sums)
+    for j in range(i, channel.end):
+        buckets[(keys[j] - low) >> shift] += amounts[offset + j]
 
 
 @part
 def sum_buckets(rows: Rows, n_channels: int, low: int, shift: int, n_buckets: int, table: Span) -> None:
     """A cut after each bucket of 2^shift keys, from a histogram."""
     for c in range(n_channels):
-        channel, buckets = rows.channels[c], window(table, c * TABLE_STRIDE + LANES, TABLE_STRIDE - LANES)
-        offset = channel.offset
-        for bucket in range(0, n_buckets, LANES):
-            store(buckets, bucket, 0)
-        for i in range(channel.begin, channel.end):
-            buckets[(rows.keys[i] - low) >> shift] += rows.amounts[offset + i]
+        _tally(
+            rows,
+            rows.channels[c],
+            low,
+            shift,
+            n_buckets,
+            window(table, c * TABLE_STRIDE + LANES, MAX_BUCKETS),
+        )
     for c in range(n_channels):
         first, before = c * TABLE_STRIDE + LANES, repeated(table, rows.channels[c].base)
         table[first - 1] = rows.channels[c].base

@@ -3,7 +3,7 @@
 from ..columns import gather_keys
 from ..keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, make_item
 from ..toolkit.jit import part
-from ..toolkit.lanes import where
+from ..toolkit.lanes import LANES, where
 from ..toolkit.scalars import bit_length, greater, lesser
 from ..toolkit.spans import Record, Span, window
 from .state import Sweep
@@ -68,7 +68,9 @@ def gather_items(search: Sweep, node: Record, column: Record, with_zeros: bool) 
         for i in range(len(items)):
             keys[search.places[item_row(items[i])] - node.start] = item_key(items[i])
     else:
-        low, high = gather_keys(search.columns, column, ids, keys)
+        low, high = gather_keys(
+            search.columns, column, window(search.ids, node.start, len(ids) + LANES), len(ids), keys
+        )
     items = window(search.items, 0, len(ids)) if search.any_order else ids
     for i in range(len(ids)):
         items[i] = make_item(keys[i], item_row(ids[i]))

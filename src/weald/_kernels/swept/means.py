@@ -79,7 +79,7 @@ def _restart(criterion: TargetSums, items: Span, weights: Span) -> None:
 @sum_node.register(TargetSums)
 def _sum_node(criterion: TargetSums, ids: Span, weights: Span) -> float:
     restart(criterion, ids, weights)
-    weight = _accumulate(criterion, ids, weights, np.int64(0), len(ids), np.int64(1), 0.0)
+    weight = _accumulate(criterion, ids, weights, 0, len(ids), 1, 0.0)
     for output in range(len(criterion.totals)):
         criterion.totals[output] = criterion.left[output]
     criterion.squares[0] = _sum_squares(criterion, ids, weights)
@@ -90,14 +90,14 @@ def _sum_node(criterion: TargetSums, ids: Span, weights: Span) -> float:
 def _add_rows(
     criterion: TargetSums, items: Span, weights: Span, begin: int, end: int, left_weight: float
 ) -> float:
-    return _accumulate(criterion, items, weights, begin, end, np.int64(1), left_weight)
+    return _accumulate(criterion, items, weights, begin, end, 1, left_weight)
 
 
 @leave_out_rows.register(TargetSums)
 def _leave_out_rows(criterion: TargetSums, items: Span, weights: Span, begin: int, weight: float) -> float:
     for output in range(len(criterion.totals)):
         criterion.left[output] = criterion.totals[output]
-    return _accumulate(criterion, items, weights, len(items) - 1, begin - 1, np.int64(-1), weight)
+    return _accumulate(criterion, items, weights, len(items) - 1, begin - 1, -1, weight)
 
 
 @side_values.register(TargetSums)

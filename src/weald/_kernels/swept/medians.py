@@ -57,7 +57,7 @@ def _rank_targets(criterion: AbsoluteError, items: Span, output: int) -> None:
 
 @part
 def _descend(cells: Span, n: int, target: float, strictly: bool) -> tuple[int, float, float, bool]:
-    """The number of ranks whose weight is at most (or under) `target`, their sums, and if it was met exactly."""
+    """How many ranks weigh at most (or under) `target`, their sums, and whether it was met exactly."""
     rank, weight, total, met = 0, 0.0, 0.0, False
     step = 1 << (bit_length(n) - 1)
     while step:
@@ -128,7 +128,7 @@ def _needs_every_row(criterion: AbsoluteError) -> bool:
 @sum_node.register(AbsoluteError)
 def _sum_node(criterion: AbsoluteError, ids: Span, weights: Span) -> float:
     restart(criterion, ids, weights)
-    return add_rows(criterion, ids, weights, np.int64(0), len(ids), 0.0)
+    return add_rows(criterion, ids, weights, 0, len(ids), 0.0)
 
 
 @node_impurity.register(AbsoluteError)

@@ -1,7 +1,5 @@
 """The sweeping search's answers to the grower."""
 
-import numpy as np
-
 from ..columns import is_constant
 from ..keys import HIGHEST_KEY, item_key, item_row, key_at_most
 from ..nodes import (
@@ -18,7 +16,7 @@ from ..nodes import (
 )
 from ..toolkit.jit import part
 from ..toolkit.lanes import where
-from ..toolkit.scalars import greater
+from ..toolkit.scalars import greater, widen
 from ..toolkit.spans import Record, Span, window
 from .criteria import (
     needs_every_row,
@@ -97,8 +95,8 @@ def _try_one_cut(
     n_left = n_items_left + zeros_left * n_zeros
     if leaves_enough_rows(search, node, n_left):
         restart(search.criterion, items, search.weights)
-        left_weight = advance(search, node, items, np.int64(0), n_items_left, 0.0, zeros_left)
-        score = score_cut(search, node, np.int64(column.sign), n_left, left_weight, node.score)
+        left_weight = advance(search, node, items, 0, n_items_left, 0.0, zeros_left)
+        score = score_cut(search, node, widen(column.sign), n_left, left_weight, node.score)
         if score > node.score:
             record_cut(node, score, feature, cut, missing_left)
             node.threshold = threshold
@@ -117,7 +115,7 @@ def _try_feature(search: Sweep, node: Record, feature: int, stream: Span) -> boo
 
 @apply_split.register(Sweep)
 def _apply_split(search: Sweep, node: Record) -> tuple[float, float]:
-    criterion, column, cut = search.criterion, search.columns.info[node.feature], np.int64(node.cut)
+    criterion, column, cut = search.criterion, search.columns.info[node.feature], widen(node.cut)
     ids = window(search.ids, node.start, node.n_rows)
     items, _, high = gather_items(search, node, column, True)
     also_left = where(node.missing_left != 0, high, cut)
@@ -133,7 +131,7 @@ def _apply_split(search: Sweep, node: Record) -> tuple[float, float]:
     finish_split(node, n_left, high == column.missing_key)
 
     restart(criterion, ids, search.weights)
-    left_weight = advance(search, node, ids, np.int64(0), n_left, 0.0, False)
+    left_weight = advance(search, node, ids, 0, n_left, 0.0, False)
     sides = left_weight, node.weight - left_weight
     node.left_impurity, node.right_impurity = side_impurities(criterion, ids, search.weights, n_left, sides)
     if search.constrained:

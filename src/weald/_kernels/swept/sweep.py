@@ -11,7 +11,7 @@ from ..keys import item_key
 from ..nodes import record_cut, threshold_between
 from ..toolkit.jit import part
 from ..toolkit.lanes import where
-from ..toolkit.scalars import lesser
+from ..toolkit.scalars import lesser, widen
 from ..toolkit.spans import Record, Span
 from .criteria import add_rows, leave_out_rows, needs_every_row, proxy, restart, side_values
 from .state import Sweep
@@ -57,7 +57,7 @@ def score_cut(
 def sweep_cuts(search: Sweep, node: Record, feature: int, items: Span, first: int) -> None:
     """Try every cut of sorted items. The `first` of them are NaN on the left, and offer no cut."""
     column, n_zeros = search.columns.info[feature], node.n_rows - len(items)
-    sign, best, best_below, best_above = np.int64(column.sign), node.score, 0, 0
+    sign, best, best_below, best_above = widen(column.sign), node.score, 0, 0
     restart(search.criterion, items, search.weights)
     summed, left_weight, zeros_passed, zeros_summed = 0, 0.0, 0, 0
     i, below = first, 0

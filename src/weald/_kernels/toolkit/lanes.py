@@ -87,7 +87,9 @@ def load(span: Span, start: int) -> Lanes:
 @primitive(load, lambda span, start: LanesType(span.dtype))
 def _load(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     pointer = context.get_value_type(sig.return_type).as_pointer()
-    return builder.load(builder.bitcast(address(context, builder, sig, args, LANES), pointer), align=1)
+    return builder.load(
+        builder.bitcast(address(context, builder, args[0], args[1], sig.args[1], LANES), pointer), align=1
+    )
 
 
 def store(span: Span, start: int, values: Lanes) -> None:
@@ -98,9 +100,30 @@ def store(span: Span, start: int, values: Lanes) -> None:
 @primitive(store, lambda span, start, values: types.none)
 def _store(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     values = spread(context, builder, args[2], sig.args[2], LanesType(sig.args[0].dtype))
-    target = builder.bitcast(address(context, builder, sig, args, LANES), values.type.as_pointer())
+    target = builder.bitcast(
+        address(context, builder, args[0], args[1], sig.args[1], LANES), values.type.as_pointer()
+    )
     builder.store(values, target, align=1)
     return context.get_dummy_value()
+
+
+def look_up(source: Span, start: int, indices: Span, first: int) -> Lanes:
+    """`source[start + i]` as int32, for sixteen `indices` from `first`. Only their low 32 bits count."""
+    return source[start + load(indices, first).astype(np.uint32)].astype(np.int32)
+
+
+@primitive(look_up, lambda source, start, indices, first: LanesType(types.int32))
+def _look_up(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    """Sixteen plain loads, which beat the gather instruction where there is one."""
+    int32, int64, result = ir.IntType(32), ir.IntType(64), context.get_value_type(sig.return_type)
+    indices = address(context, builder, args[2], args[3], sig.args[3], LANES)
+    start = context.cast(builder, args[1], sig.args[1], types.int64)
+    values = ir.VectorType(context.get_value_type(sig.args[0].dtype), LANES)(ir.Undefined)
+    for lane in range(LANES):
+        index = builder.zext(builder.trunc(builder.load(builder.gep(indices, [int64(lane)])), int32), int64)
+        value = builder.load(address(context, builder, args[0], builder.add(start, index), types.int64))
+        values = builder.insert_element(values, value, int32(lane))
+    return values if values.type == result else builder.zext(values, result)
 
 
 def repeated(like: Span, value: float) -> Lanes:

@@ -1,5 +1,6 @@
 """Single instructions that Python has no spelling for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from .jit import llvm_call, primitive
 from .lanes import LanesType, lanes_among, spread
 
 _INT64 = ir.IntType(64)
+
+# A part is compiled once for each set of argument types, so narrow record fields are widened first.
+widen: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 def bit_length(number: int) -> int:

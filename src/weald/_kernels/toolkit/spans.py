@@ -31,18 +31,18 @@ class _SpanModel(models.StructModel):
         super().__init__(manager, span, [("data", types.CPointer(span.dtype)), ("size", types.intp)])
 
 
-def address(context: Any, builder: Any, sig: Any, args: Any, count: Any = 1) -> Any:
-    """A pointer to `count` elements of the span `args[0]`, from the index `args[1]` on."""
-    index = context.cast(builder, args[1], sig.args[1], types.intp)
+def address(context: Any, builder: Any, span: Any, index: Any, index_type: Any, count: Any = 1) -> Any:
+    """A pointer to `count` elements of a span."""
+    index = context.cast(builder, index, index_type, types.intp)
     if config.BOUNDSCHECK:
         end = builder.add(index, index.type(count) if isinstance(count, int) else count)
         outside = builder.or_(
             builder.icmp_unsigned(">", index, end),
-            builder.icmp_unsigned(">", end, builder.extract_value(args[0], 1)),
+            builder.icmp_unsigned(">", end, builder.extract_value(span, 1)),
         )
         with cgutils.if_unlikely(builder, outside):
             context.call_conv.return_user_exc(builder, IndexError, ("span index out of bounds",))
-    return builder.gep(builder.extract_value(args[0], 0), [index], inbounds=True)
+    return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
 
 
 @type_callable(len)
@@ -63,7 +63,9 @@ def _getitem_type(context: Any) -> Any:
 @lower_builtin(operator.getitem, SpanType, types.Integer)
 def _getitem(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     span = sig.args[0]
-    value = context.unpack_value(builder, span.dtype, address(context, builder, sig, args))
+    value = context.unpack_value(
+        builder, span.dtype, address(context, builder, args[0], args[1], sig.args[1])
+    )
     return context.cast(builder, value, span.dtype, span.item)
 
 
@@ -76,7 +78,7 @@ def _setitem_type(context: Any) -> Any:
 def _setitem(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     dtype = sig.args[0].dtype
     value = context.cast(builder, args[2], sig.args[2], dtype)
-    context.pack_value(builder, dtype, value, address(context, builder, sig, args))
+    context.pack_value(builder, dtype, value, address(context, builder, args[0], args[1], sig.args[1]))
     return context.get_dummy_value()
 
 
@@ -87,7 +89,9 @@ def window(span: Span, start: int, size: int) -> Span:
 @primitive(window, lambda span, start, size: span)
 def _window(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     size = context.cast(builder, args[2], sig.args[2], types.intp)
-    return cgutils.make_anonymous_struct(builder, [address(context, builder, sig, args, size), size])
+    return cgutils.make_anonymous_struct(
+        builder, [address(context, builder, args[0], args[1], sig.args[1], size), size]
+    )
 
 
 def spans(value: T) -> T:
