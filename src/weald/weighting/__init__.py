@@ -1,0 +1,1 @@
+"""Learned weights for voters and classes, and calibrated probabilities."""

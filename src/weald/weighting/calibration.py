@@ -1,0 +1,120 @@
+"""From any voters' class shares to probabilities that mean what they say.
+
+A class with share p gets the logit a·log(p + FLOOR) - b·log(1 + FLOOR - p) + e[class] + f[class]·p.
+With a = 1 and the rest 0 that changes next to nothing, and the penalties pull towards it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from .._engine.buffers import Array, flat
+from .._kernels.probabilities import FLOOR, calibrate_rows
+
+_SHARED_PENALTY, _CLASS_PENALTY = 1.0, 3.0  # against the summed cross-entropy, so they fade as rows grow
+LARGEST_TERM = 30.0  # far above what data asks for; below it no exponential overflows
+_MOST_CELLS = 2**19  # rows x classes: more would not change so few terms
+_FEWEST_ROWS_A_CLASS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    terms: Array  # a, b, e for each class, f for each class
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"terms": self.terms}
+
+    @cached_property
+    def _for_kernel(self) -> tuple[Array, Array]:
+        offsets = self.terms[2:].reshape(2, -1)[0]
+        of_none = self.terms[0] * np.log(FLOOR) - self.terms[1] * np.log(1 + FLOOR) + offsets
+        return flat(self.terms, np.float64), np.exp(of_none)
+
+    def apply(self, shares: Array, overwrite: bool = False) -> Array:
+        """Rows x classes, like `shares`, whose rows are first scaled to sum to 1. NaN stays NaN."""
+        table = np.array(shares, np.float64, order="C", copy=None if overwrite else True)
+        if 2 + 2 * table.shape[1] != len(self.terms):
+            raise ValueError(f"This calibration is not for {table.shape[1]} classes.")
+        calibrate_rows(table.reshape(-1), *self._for_kernel)
+        return table
+
+
+def enough_rows(labels: Array, row_weights: Array, n_classes: int) -> tuple[Array, Array]:
+    """The rows that calibration needs, and their weights. Large classes are thinned and keep their weight."""
+    rows = np.flatnonzero(row_weights)
+    most = max(_MOST_CELLS // n_classes**2, _FEWEST_ROWS_A_CLASS)
+    if len(rows) <= most * n_classes:
+        return rows, row_weights[rows]
+    chances = np.minimum(most * row_weights / np.bincount(labels, row_weights)[labels].clip(1e-300), 1.0)
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(labels)) < chances)
+    return rows, row_weights[rows] / chances[rows]
+
+
+def usable_weights(usable: Array, row_weights: Array | None) -> Array:
+    """Weights that are 0 off the usable rows and average 1 elsewhere, so that their unit does not matter."""
+    weights = usable * (1.0 if row_weights is None else row_weights.astype(np.float64))
+    return weights * (np.count_nonzero(weights) / weights.sum()) if weights.any() else weights
+
+
+class _CrossEntropy:
+    """Tables here are classes x rows: NumPy is slow along a short last axis."""
+
+    def __init__(self, shares: Array, labels: Array, row_weights: Array) -> None:
+        self.shares = np.ascontiguousarray((shares / shares.sum(axis=1, keepdims=True)).T)
+        self.logs = np.stack([np.log(self.shares + FLOOR), -np.log(1 + FLOOR - self.shares)])
+        self.row_weights, truth = row_weights, np.zeros_like(self.shares)
+        truth[labels, np.arange(len(labels))] = row_weights
+        self.of_truth = self._moments(truth)
+
+    def _moments(self, table: Array) -> Array:
+        """What each term multiplies, summed with these weights."""
+        shared = self.logs.reshape(2, -1) @ table.reshape(-1)
+        return np.concatenate([shared, table.sum(axis=1), np.einsum("cr,cr->c", table, self.shares)])
+
+    def _odds(self, terms: Array) -> Array:
+        offsets, slopes = terms[2:].reshape(2, -1, 1)
+        logits = (terms[:2] @ self.logs.reshape(2, -1)).reshape(self.shares.shape)
+        logits += offsets
+        logits += slopes * self.shares
+        return np.exp(logits, out=logits)
+
+    def __call__(self, terms: Array) -> tuple[float, Array]:
+        odds = self._odds(terms)
+        wholes = odds.sum(axis=0)
+        odds *= self.row_weights / wholes
+        return self.row_weights @ np.log(wholes) - terms @ self.of_truth, self._moments(odds) - self.of_truth
+
+    def curvatures(self, terms: Array) -> Array:
+        """The second derivative by each term."""
+        chances = self._odds(terms)
+        chances /= chances.sum(axis=0)
+        centred = self.logs - (self.logs * chances).sum(axis=1, keepdims=True)
+        variances = chances * (1 - chances)
+        each = [(centred**2 * chances).sum(axis=1), variances, variances * self.shares**2]
+        return np.concatenate(each) @ self.row_weights
+
+
+def fit_calibration(shares: Array, labels: Array, row_weights: Array | None = None) -> Calibration:
+    """`shares` are rows x classes, from voters that never saw the row. Rows of NaN or zeros are skipped."""
+    n_classes = shares.shape[1]
+    rows, weights = enough_rows(labels, usable_weights(shares.sum(axis=1) > 0, row_weights), n_classes)
+    neutral = np.r_[1.0, np.zeros(1 + 2 * n_classes)]
+    penalties = np.r_[np.full(2, _SHARED_PENALTY), np.full(2 * n_classes, _CLASS_PENALTY)]
+    cross_entropy = _CrossEntropy(shares[rows].astype(np.float64), labels[rows], weights)
+    # In these units every term curves alike, which saves most of the solver's steps.
+    units = (cross_entropy.curvatures(neutral) + 2 * penalties) ** -0.5
+
+    def objective(moves: Array) -> tuple[float, Array]:
+        change = moves * units
+        loss, gradient = cross_entropy(neutral + change)
+        return loss + penalties @ change**2, (gradient + 2 * penalties * change) * units
+
+    # Left-out votes lean against a row's own class when nothing predicts it; a and b must not learn that.
+    lowest = np.r_[0.0, 0.0, np.full(2 * n_classes, -LARGEST_TERM)]
+    bounds = Bounds((lowest - neutral) / units, (LARGEST_TERM - neutral) / units)
+    options = {"gtol": 0.01, "ftol": 1e-8, "maxiter": 200, "maxcor": 20}
+    found = minimize(objective, 0 * neutral, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return Calibration(np.clip(neutral + found.x * units, lowest, LARGEST_TERM))
