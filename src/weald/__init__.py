@@ -19,6 +19,8 @@ _HOMES: dict[str, str] = {
     "from_sklearn": "weald.forest.conversion",
     "compare": "weald.evaluation",
     "read_table": "weald.io.tables",
+    "save": "weald.io.models",
+    "load": "weald.io.models",
 }
 __all__ = list(_HOMES)
 

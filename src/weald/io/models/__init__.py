@@ -1,0 +1,56 @@
+"""Model files: JSON and plain arrays, never code (docs/model-format.md).
+
+`values` turns a model into JSON and a list of arrays, and `container` turns those into bytes.
+"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from weald import __version__
+from weald.io.atomic import atomic_write
+from weald.io.models.container import read_container, write_container
+from weald.io.models.errors import ModelFileError, UnsavableError, require
+from weald.io.models.values import Decoder, Encoder
+
+__all__ = ["ModelFileError", "UnsavableError", "load", "load_with_notes", "save"]
+
+# What a well-formed file with senseless content makes the decoder and the checks raise.
+_SYMPTOMS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+def save(model: Any, path: str | os.PathLike[str], *, notes: dict[str, Any] | None = None) -> None:
+    """Write a weald estimator to a file. An older file stays whole unless the new one is complete.
+
+    `notes` are plain values to keep beside the model, such as the name of its target column.
+    A model that holds a foreign estimator or a function raises an `UnsavableError` that names that part.
+    """
+    if not isinstance(model, BaseEstimator):
+        raise UnsavableError(f"save(model, path) needs a weald estimator, not a {type(model).__name__}.")
+    encoder = Encoder()
+    content = {"model": encoder.encode(model, "model"), "notes": encoder.encode(dict(notes or {}), "notes")}
+    with atomic_write(path) as stream:
+        write_container(stream, {"weald": __version__, **content, "objects": encoder.objects}, encoder.arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. A file that is cut or damaged raises a `ModelFileError`."""
+    return load_with_notes(path)[0]
+
+
+def load_with_notes(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
+    """The model, and the notes that were saved with it."""
+    with Path(path).expanduser().open("rb") as stream:
+        try:
+            header, arrays = read_container(stream)
+            decoder = Decoder(header["objects"], arrays)
+            model, notes = decoder.decode(header["model"]), decoder.decode(header["notes"])
+            require(isinstance(model, BaseEstimator) and isinstance(notes, dict), "it holds no estimator")
+        except ModelFileError as error:
+            raise ModelFileError(f"{os.fspath(path)}: {error}") from None
+        except _SYMPTOMS as error:
+            problem = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+            raise ModelFileError(f"{os.fspath(path)}: the model file is damaged ({problem}).") from error
+    return model, notes

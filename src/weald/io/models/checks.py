@@ -1,0 +1,115 @@
+"""Whether the parts of a loaded model agree. Later estimators bring their own `_check_loaded`."""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from weald._columns.inputs import Inputs
+from weald._columns.scaling import Scaling
+from weald._columns.schema import CATEGORY, KINDS, ORDERED, Column, Schema
+from weald._engine.samples import AllRows, Bootstrap
+from weald._engine.table import MAX_ROWS
+from weald._engine.trees import Trees
+from weald.forest.base import Classifying, TreeModel
+from weald.forest.forests import BaseForest
+from weald.forest.trees import BaseTree
+from weald.io.models.errors import require
+
+
+def check_loaded(part: Any) -> None:
+    _check(part)
+    if hasattr(type(part), "_check_loaded"):
+        type(part)._check_loaded(part)
+
+
+def _is_count(number: Any, most: int) -> bool:
+    return isinstance(number, int | np.integer) and not isinstance(number, bool) and 0 < int(number) <= most
+
+
+def _is_vector(array: Any, kinds: str, size: int) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.kind in kinds and array.shape == (size,)
+
+
+@singledispatch
+def _check(part: Any) -> None:
+    """Most parts have nothing that could disagree."""
+
+
+@_check.register
+def _check_column(column: Column) -> None:
+    require(isinstance(column.name, str) and column.kind in KINDS, "a column of an unknown kind")
+    has_levels = isinstance(column.levels, tuple) and all(
+        isinstance(level, str | int | float) for level in column.levels
+    )
+    require(has_levels and (column.levels or column.kind not in (CATEGORY, ORDERED)), "bad categories")
+
+
+@_check.register
+def _check_schema(schema: Schema) -> None:
+    require(all(isinstance(column, Column) for column in schema.columns), "a bad list of columns")
+
+
+@_check.register
+def _check_scaling(scaling: Scaling) -> None:
+    size = len(scaling.columns)
+    require(size and _is_vector(scaling.columns, "i", size) and scaling.columns.min() >= 0, "bad scaling")
+    require(_is_vector(scaling.shifts, "f", size) and _is_vector(scaling.scales, "f", size), "bad scaling")
+
+
+@_check.register
+def _check_inputs(inputs: Inputs) -> None:
+    require(isinstance(inputs.schema, Schema | None), "a bad list of columns")
+    require(isinstance(inputs.scaling, Scaling | None), "bad scaling")
+
+
+@_check.register
+def _check_sampler(sampler: AllRows | Bootstrap) -> None:
+    n_draws, weights = getattr(sampler, "n_draws", 1), sampler.row_weights
+    require(_is_count(sampler.n_rows, MAX_ROWS) and _is_count(n_draws, 2**31 - 1), "a bad number of rows")
+    require(
+        weights is None or (_is_vector(weights, "fiu", sampler.n_rows) and np.isfinite(weights.sum())),
+        "bad row weights",
+    )
+
+
+@_check.register
+def _check_tree_model(model: TreeModel) -> None:
+    if not {"_trees", "_inputs"} & vars(model).keys():
+        return  # not fitted
+    trees, inputs = model._trees, model._inputs
+    require(isinstance(trees, Trees) and isinstance(inputs, Inputs), "an estimator has no trees")
+    _check_features(model, trees, inputs)
+    _check_outputs(model, trees)
+    if isinstance(model, BaseTree):
+        require(len(trees) == 1, "a single tree holds several")
+    if isinstance(model, BaseForest):
+        require(_is_vector(model._seeds, "iu", len(trees)), "the trees and their seeds disagree")
+        require(isinstance(getattr(model, "_bag", None), AllRows | Bootstrap | None), "a bad sample of rows")
+
+
+def _check_features(model: TreeModel, trees: Trees, inputs: Inputs) -> None:
+    n_features, names = trees.n_features, getattr(model, "feature_names_in_", None)
+    agree = (
+        model.n_features_in_ == n_features
+        and (names is None or _is_vector(names, "OU", n_features))
+        and (inputs.schema is None or len(inputs.schema.columns) == n_features)
+        and (inputs.scaling is None or inputs.scaling.columns.max() < n_features)
+    )
+    require(agree, "the trees and their estimator disagree on the number of columns")
+    if len(trees.category_columns):
+        n_levels, stored = inputs.n_levels, np.diff(trees.category_starts) - 1
+        agree = n_levels is not None and np.array_equal(n_levels[trees.category_columns], stored)
+        require(agree, "the trees and their estimator disagree on the categories")
+
+
+def _check_outputs(model: TreeModel, trees: Trees) -> None:
+    require(_is_count(model.n_outputs_, trees.value_width), "a bad number of outputs")
+    most_classes = 1
+    if isinstance(model, Classifying):
+        classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_
+        sizes = [len(each) if isinstance(each, np.ndarray) and each.ndim == 1 else 0 for each in classes]
+        counted = len(sizes) == model.n_outputs_ and np.array_equal(sizes, np.ravel(model.n_classes_))
+        require(counted and all(sizes), "a bad list of classes")
+        most_classes = max(sizes)
+    require(trees.value_width == model.n_outputs_ * most_classes, "the leaves do not fit the outputs")

@@ -1,0 +1,153 @@
+"""Fitted trees in a file. Kernels check no index, so every one is checked here.
+
+The file's arrays are not those in memory: they leave out what can be derived, and they stay the same when
+the engine's layout changes.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from weald._engine.buffers import Array
+from weald._engine.categories import UNSEEN
+from weald._engine.table import MAX_COLUMNS, float_keys
+from weald._engine.trees import LONG_NODE, SHORT_NODE, Trees, column_bits
+from weald.io.models.errors import require
+
+# The arrays that are the same in a file as in memory, with the types that they may have.
+_COUNTS = (np.uint8, np.uint16, np.uint32, np.uint64)
+_AS_THEY_ARE: dict[str, tuple[type, ...]] = {
+    "node_starts": (np.int64,),
+    "thresholds": (np.float64,),
+    "value_starts": (np.int64,),
+    "n_rows": _COUNTS,
+    "weights": (np.float64, *_COUNTS),
+    "impurities": (np.float64,),
+    "in_preorder": (np.bool_,),
+    "category_columns": (np.int64,),
+    "category_starts": (np.int64,),
+    "category_places": (np.int32,),
+}
+
+
+def trees_state(trees: Trees) -> dict[str, Any]:
+    links, bits = trees.nodes["link"], column_bits(trees.n_features)
+    ahead = links >> bits
+    tests = links.astype(np.min_scalar_type((1 << bits) - 1)) & ((1 << bits) - 1)
+    return {
+        "n_features": int(trees.n_features),
+        "ahead": ahead.astype(np.min_scalar_type(int(ahead.max()))),
+        "tests": tests,
+        "leaf_values": _narrowed(trees.nodes["bar"][np.flatnonzero(ahead == 0)]),
+        "values": trees.values,
+        "derived_by": str(trees.derived_by),
+        "weight_unit": float(trees.weight_unit),
+        **{name: getattr(trees, name) for name in _AS_THEY_ARE},
+    }
+
+
+def _narrowed(numbers: Array) -> Array:
+    return numbers.astype(np.min_scalar_type(min(int(numbers.min()), ~int(numbers.max()))))
+
+
+def trees_from_state(n_features: int, ahead: Array, tests: Array, leaf_values: Array, **rest: Any) -> Trees:
+    require(type(n_features) is int and 0 < n_features <= MAX_COLUMNS, "trees without features")
+    for name, types in _AS_THEY_ARE.items():
+        _check_type(name, rest[name], types)
+    _check_type("ahead", ahead, _COUNTS[:3])
+    _check_type("tests", tests, _COUNTS[:3])
+    _check_type("leaf_values", leaf_values, (np.int8, np.int16, np.int32))
+    _check_type("values", rest["values"], (np.float64,), n_dimensions=2)
+
+    bits, sizes = column_bits(n_features), _stretches("node_starts", rest["node_starts"], len(ahead))
+    nodes = np.empty(len(ahead), SHORT_NODE if int(sizes.max()) << bits <= 2**32 else LONG_NODE)
+    trees, is_split = Trees(n_features, nodes, **rest), ahead > 0
+    splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
+    _check_links(trees, ahead, splits)
+    _check_tests(trees, tests, is_split)
+    _check_sizes(trees, len(splits), len(leaves))
+    _check_values(trees, leaf_values, len(leaves))
+    _check_categories(trees)
+
+    links = np.left_shift(ahead, bits, dtype=nodes.dtype["link"])
+    np.bitwise_or(links, tests, out=nodes["link"])
+    nodes["bar"][splits], nodes["bar"][leaves] = _bars(trees.thresholds), leaf_values
+    return trees
+
+
+def _bars(thresholds: Array) -> Array:
+    """The key of the largest float32 that does not exceed each threshold."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        nearest = thresholds.astype(np.float32)
+        return float_keys(nearest) - (nearest > thresholds)
+
+
+def _check_type(name: str, array: Any, types: tuple[type, ...], n_dimensions: int = 1) -> None:
+    fits = isinstance(array, np.ndarray) and array.dtype in types and array.ndim == n_dimensions
+    require(fits, f"the trees' {name} are of the wrong type")
+
+
+def _stretches(name: str, starts: Array, end: int) -> Array:
+    """The sizes of the stretches that begin at `starts`."""
+    in_order = len(starts) and starts[0] == 0 and starts[-1] == end and (starts[:-1] <= starts[1:]).all()
+    require(in_order, f"the trees' {name} are out of order")
+    return np.diff(starts)
+
+
+def _first_splits(trees: Trees) -> Array:
+    """How many splits come before each tree, and how many there are."""
+    return (trees.node_starts - np.arange(len(trees) + 1)) // 2
+
+
+def _check_links(trees: Trees, ahead: Array, splits: Array) -> None:
+    """Links lead forwards and reach every node but the roots. As a tree has only just enough splits for its
+    own nodes, none is reached twice and no link leaves its tree."""
+    odd = (np.diff(trees.node_starts) % 2 == 1).all()
+    counted = np.array_equal(splits.searchsorted(trees.node_starts), _first_splits(trees))
+    require(odd and counted, "a tree has too many or too few splits")
+    left = splits + ahead[splits]
+    require(left.max(initial=-1) + 1 < len(ahead), "a link leads past the last node")
+    reached = np.zeros(len(ahead), bool)
+    reached[left] = True
+    reached[1:] |= reached[:-1].copy()
+    reached[trees.node_starts[:-1]] = True
+    require(reached.all(), "a node has no parent")
+
+
+def _check_tests(trees: Trees, tests: Array, is_split: Array) -> None:
+    bits = column_bits(trees.n_features)
+    require(len(tests) == len(is_split) and int(tests.max()) >> bits == 0, "a node tests no column")
+    columns = tests & ((1 << (bits - 1)) - 1)
+    require(int(columns.max()) <= trees.n_features, "a node tests a column that does not exist")
+    require(np.array_equal(columns > 0, is_split), "a leaf tests a column, or a split tests none")
+
+
+def _check_sizes(trees: Trees, n_splits: int, n_leaves: int) -> None:
+    require(trees.derived_by in ("", "gini", "entropy"), "an unknown criterion")
+    require(type(trees.weight_unit) is float and 0 < trees.weight_unit < np.inf, "a bad unit of weight")
+    n_kept = n_leaves if trees.derived_by else len(trees.nodes)
+    sizes = {"thresholds": n_splits, "n_rows": n_kept, "weights": n_kept, "in_preorder": len(trees)}
+    for name, size in (sizes | {"impurities": 0 if trees.derived_by else n_kept}).items():
+        require(len(getattr(trees, name)) == size, f"the trees have too many or too few {name}")
+
+
+def _check_values(trees: Trees, leaf_values: Array, n_leaves: int) -> None:
+    """A leaf names one of its tree's rows of values or, if negative, its only class."""
+    n_values = _stretches("value_starts", trees.value_starts, len(trees.values))
+    counted = len(n_values) == len(trees) and len(leaf_values) == n_leaves and trees.value_width > 0
+    require(counted, "the trees have too many or too few values")
+    require(trees.derived_by or np.array_equal(trees.value_starts, trees.node_starts), "a node has no value")
+    highest = np.maximum.reduceat(leaf_values, (trees.node_starts - _first_splits(trees))[:-1])
+    lowest = -trees.value_width if trees.derived_by else 0
+    require(int(leaf_values.min()) >= lowest and (highest < n_values).all(), "a leaf has no value")
+
+
+def _check_categories(trees: Trees) -> None:
+    columns, places = trees.category_columns, trees.category_places
+    known = ((columns >= 0) & (columns < trees.n_features)).all() and len(set(columns)) == len(columns)
+    require(known, "a categorical column does not exist")
+    n_slots = _stretches("category_starts", trees.category_starts, len(places) // len(trees))
+    counted = len(n_slots) == len(columns) and (n_slots > 0).all() and len(places) % len(trees) == 0
+    require(counted, "a table of categories has the wrong size")
+    placed = (places >= UNSEEN).all() and (places.reshape(len(trees), -1) < n_slots.repeat(n_slots)).all()
+    require(placed, "a category has no place")
