@@ -30,6 +30,16 @@ class Inputs:
         """Plain values that are equal if two models read a table in the same way."""
         return astuple(self)
 
+    def reads_like(self, other: "Inputs") -> bool:
+        return self.schema == other.schema and (
+            self.scaling is other.scaling or _as_lists(self.scaling) == _as_lists(other.scaling)
+        )
+
+    def seen_through(self, features: Array) -> "Inputs":
+        """The same for a model that sees only `features`."""
+        schema = self.schema and Schema([self.schema.columns[feature] for feature in features])
+        return Inputs(schema, self.scaling and self.scaling.seen_through(features))
+
     def prepare(self, estimator: Any, X: Any) -> Any:
         """Checked rows to predict: a float array or a sparse matrix. The engine refuses infinities itself."""
         clean = (
@@ -51,6 +61,10 @@ class Inputs:
 
     def _finish(self, X: Any, as_float32: Any) -> Any:
         return as_float32 if self.scaling is None else self.scaling.apply(X)
+
+
+def _as_lists(scaling: Scaling | None) -> Any:
+    return scaling and [array.tolist() for array in astuple(scaling)]
 
 
 def _as_numbers(estimator: Any, X: Any, schema: Schema | None, reset: bool) -> Any:

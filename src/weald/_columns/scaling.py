@@ -17,6 +17,7 @@ _CLOSE = np.float32(1e-7)
 _NARROW_STEPS = 1000
 _SCALED_SIZE = 2.0**12
 _PROBE_ROWS = 64
+_SMALLEST = float(np.finfo(np.float32).tiny)
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -56,6 +57,15 @@ class Scaling:
     def in_users_units(self, features: Array, thresholds: Array) -> Array:
         shifts, scales = self._by_feature(features)
         return np.where(shifts == 0, thresholds / scales, thresholds / scales + shifts)
+
+    def survive_float32(self, features: Array, thresholds: Array) -> Array:
+        """Whether each cut, in the user's units, parts rows alike if they are rounded to float32 unscaled.
+
+        Scaling by a power of two changes no digit unless float32 underflows; shifting does.
+        """
+        shifts, scales = self._by_feature(features)
+        normal = (np.abs(thresholds) > _SMALLEST) | (thresholds == 0)
+        return (scales == 1) & (shifts == 0) | (shifts == 0) & normal & (scales * _SMALLEST < 2.0**-24)
 
     def seen_through(self, features: Array) -> "Scaling | None":
         """The same for a model that sees only `features`."""

@@ -16,7 +16,15 @@ from .._engine.trees import Trees
 from .checks import Rule, one_of
 
 
-class TreeModel(MultiOutputMixin, BaseEstimator):
+class Convertible:
+    def to_sklearn(self) -> Any:
+        """The same model as scikit-learn's own estimator, for tools such as shap, skl2onnx and plot_tree."""
+        from .conversion import to_sklearn
+
+        return to_sklearn(self)
+
+
+class TreeModel(Convertible, MultiOutputMixin, BaseEstimator):
     """An estimator that predicts with the mean of its trees' leaf values."""
 
     _rules: ClassVar[dict[str, Rule]]
@@ -32,12 +40,6 @@ class TreeModel(MultiOutputMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
-
-    def to_sklearn(self) -> Any:
-        """The same model as scikit-learn's own estimator, for tools such as shap, skl2onnx and plot_tree."""
-        from .conversion import to_sklearn
-
-        return to_sklearn(self)
 
     def _fitted_trees(self) -> Trees:
         if "_trees" not in self.__dict__:

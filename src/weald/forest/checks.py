@@ -78,7 +78,8 @@ def check_parameters(estimator: Any, rules: dict[str, Rule]) -> None:
             from .conversion import InvalidParameterError
 
             raise InvalidParameterError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {rule.words}. Got {value!r} instead."
+                f"The {name!r} parameter of {type(estimator).__name__} must be {rule.words}. "
+                f"Got {value!r} instead."
             )
 
 

@@ -11,6 +11,8 @@ from sklearn.utils import check_random_state
 from .._engine.buffers import Array
 from .._engine.samples import draw_seeds
 
+OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+
 
 class Ensemble(MetaEstimatorMixin):
     estimators_: Any
@@ -29,6 +31,10 @@ class Ensemble(MetaEstimatorMixin):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
 
+    def _forget_out_of_bag(self) -> None:
+        for name in OUT_OF_BAG:
+            self.__dict__.pop(name, None)
+
     def _new_seeds(self, n_grown: int) -> Array:
         """Seeds for the members still to come, so that growing in stages equals growing at once."""
         if self.n_estimators < n_grown:
@@ -44,13 +50,20 @@ class Ensemble(MetaEstimatorMixin):
         return draw_seeds(check_random_state(self.random_state), self.n_estimators - n_grown, n_grown)
 
 
+def check_same_classes(before: Any, now: Any) -> None:
+    """Each is an array of classes, a list of them, or None in regression."""
+    outputs = [each if isinstance(each, list) else [each] for each in (before, now)]
+    if len(outputs[0]) != len(outputs[1]) or not all(map(np.array_equal, *outputs)):
+        raise ValueError(f"A warm start needs the classes of the first fit, {before}, but y has {now}.")
+
+
 def score_left_out(score: Callable[..., Any], truth: Array, predictions: Array, counts: Array) -> Any:
     """Score the rows that some member left out."""
     scored = counts > 0
     if not scored.all():
         warnings.warn(
-            f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} of {len(scored)} rows were drawn by "
-            "every member. Their out-of-bag predictions are NaN and the score leaves them out.",
+            f"Some inputs do not have OOB scores: {np.count_nonzero(~scored)} of {len(scored)} rows were "
+            "drawn by every member. Their out-of-bag predictions are NaN and the score leaves them out.",
             stacklevel=5,
         )
     return score(truth[scored], predictions[scored]) if scored.any() else np.nan

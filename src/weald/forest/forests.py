@@ -2,9 +2,9 @@
 
 import warnings
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
@@ -31,7 +31,7 @@ from .checks import (
     one_of,
 )
 from .class_weights import forest_row_weights
-from .ensemble import Ensemble, score_left_out
+from .ensemble import Ensemble, check_same_classes, score_left_out
 from .parameters import TREE_RULES, TreeParameters, count_draws
 from .tree_view import path_matrix
 from .trees import (
@@ -49,7 +49,6 @@ _FOREST_RULES = TREE_RULES | {
     "warm_start": BOOLEAN,
     "max_samples": NONE | fraction("(0.0, inf)") | integer(1),
 }
-_OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -64,7 +63,7 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
     warm_start: bool = False
     max_samples: float | None = None
 
-    _member_type: ClassVar[type[BaseTree]]
+    _member_type: ClassVar[Any]
     estimator_params: ClassVar = tuple(each.name for each in fields(TreeParameters))
 
     @all_or_nothing
@@ -78,10 +77,8 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         weights, classes_before = check_weights(sample_weight, len(y)), getattr(self, "classes_", None)
         targets = self._learn_targets(y)
-        if grown and classes_before is not None and not _same_classes(classes_before, self.classes_):
-            raise ValueError(
-                f"A warm start needs the classes of the first fit, {classes_before}, but y has {self.classes_}."
-            )
+        if grown:
+            check_same_classes(classes_before, getattr(self, "classes_", None))
         sampler = self._learn_sampler(y, targets, weights)
         settings = self._settings(
             X.shape[1], inputs.n_levels, targets, self._member_type.splitter == "random"
@@ -104,7 +101,8 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         check_parameters(self, self._rules)
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
-                "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set `max_sample=None`."
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` "
+                "or set `max_sample=None`."
             )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
@@ -114,8 +112,8 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         balances_each_tree = self.bootstrap and class_weight == "balanced_subsample"
         if isinstance(class_weight, str) and self.warm_start:
             warnings.warn(
-                f"class_weight={class_weight!r} is not recommended for warm_start if the data changes between fits: "
-                "each fit balances its own rows. Pass the weights from compute_class_weight instead.",
+                f"class_weight={class_weight!r} is not recommended for warm_start if the data changes "
+                "between fits: each fit balances its own rows. Pass the weights from compute_class_weight.",
                 stacklevel=4,
             )
         if class_weight is not None and not balances_each_tree:
@@ -127,8 +125,8 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         return BalancedBootstrap(self._bag, targets.values) if balances_each_tree else self._bag
 
     def _hold(self, trees: Trees, seeds: Array, inputs: Inputs) -> None:
-        for stale in ("_members", *_OUT_OF_BAG):
-            vars(self).pop(stale, None)
+        self.__dict__.pop("_members", None)
+        self._forget_out_of_bag()
         self._trees, self._seeds, self._inputs = trees, seeds, inputs
         self.estimator_ = self._member_type()
         self._member_parameters = {
@@ -185,11 +183,16 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
                 "A weald forest holds weald trees. Convert scikit-learn's with weald.from_sklearn."
             )
         trees = join([member._fitted_trees() for member in members])
-        inputs = {id(member._inputs): member._inputs for member in members}
-        if len({joblib.hash(each.fingerprint()) for each in inputs.values()}) > 1:
+        if hasattr(self, "n_outputs_"):
+            width = self.n_outputs_ * np.max(getattr(self, "n_classes_", 1))
+            if (trees.n_features, trees.value_width) != (self.n_features_in_, width):
+                raise ValueError(
+                    "These trees were grown on other features, classes or outputs than the forest."
+                )
+        if not all(member._inputs.reads_like(members[0]._inputs) for member in members):
             raise ValueError("These trees read their columns differently (other categories or scales).")
         self._trees, self._inputs = trees, members[0]._inputs
-        self._seeds = np.array([m.random_state if isinstance(m.random_state, int) else 0 for m in members])
+        self._seeds = seeds_of(members)
         self._members = members, [member._trees for member in members]
 
     @property
@@ -218,10 +221,9 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         return sparse.hstack(paths, format="csr"), starts([path.shape[1] for path in paths])
 
 
-def _same_classes(before: Any, now: Any) -> bool:
-    if isinstance(before, list) and isinstance(now, list):
-        return len(before) == len(now) and all(map(np.array_equal, before, now))
-    return type(before) is type(now) and np.array_equal(before, now)
+def seeds_of(members: list[Any]) -> Array:
+    states = [member.random_state for member in members]
+    return np.array([state if isinstance(state, Integral) else 0 for state in states], np.int64)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

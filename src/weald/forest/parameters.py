@@ -10,6 +10,7 @@ import numpy as np
 
 from .._engine.buffers import Array
 from .._engine.settings import UNLIMITED, Settings
+from .._engine.table import MAX_ROWS
 from .._engine.targets import Targets
 from .checks import ARRAY, BOOLEAN, NONE, fraction, integer, number, one_of
 
@@ -37,11 +38,20 @@ def count_features(max_features: Any, n_features: int) -> int:
     return int(max_features) if isinstance(max_features, Integral) else max(1, int(max_features * n_features))
 
 
+def _within_limit(n_draws: Any) -> int:
+    if not n_draws <= MAX_ROWS:
+        raise ValueError(
+            f"max_samples asks for {n_draws} draws for each member, but the limit is {MAX_ROWS:,}. "
+            "A float max_samples is a share of the sum of the sample weights, if there are any."
+        )
+    return int(n_draws)
+
+
 def count_draws(max_samples: Any, n_rows: int, weights: Array | None) -> int:
     if max_samples is None or isinstance(max_samples, Integral):
-        return int(max_samples or n_rows)
+        return _within_limit(int(max_samples or n_rows))
     total = n_rows if weights is None else weights.sum()
-    n_draws = max(int(max_samples * total), 1)
+    n_draws = max(_within_limit(max_samples * total), 1)
     if n_draws < max(10, n_rows ** (1 / 3)):
         what = "number of samples" if weights is None else "total sum of sample weights"
         warnings.warn(

@@ -28,6 +28,9 @@ class TreeView:
     categories that it saw.
     """
 
+    feature: Array
+    threshold: Array
+
     def __init__(self, tree: Trees, inputs: Inputs, n_outputs: int, n_classes: Any) -> None:
         arrays = expand(tree)
         if inputs.scaling is not None:

@@ -55,7 +55,7 @@ class BaseTree(TreeParameters, TreeModel):
 
     def _adopt(self, tree: Trees, inputs: Inputs, n_outputs: int, classes: Any) -> Self:
         """Become the estimator of a tree that is already grown."""
-        vars(self).pop("tree_", None)
+        self.__dict__.pop("tree_", None)
         self._trees, self._inputs, self.n_features_in_, self.n_outputs_ = (
             tree,
             inputs,
