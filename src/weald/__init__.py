@@ -16,6 +16,8 @@ _HOMES: dict[str, str] = {
     "ExtraTreesRegressor": "weald.forest.forests",
     "BaggingClassifier": "weald.forest.bagging",
     "BaggingRegressor": "weald.forest.bagging",
+    "DeepForestClassifier": "weald.cascade.classifier",
+    "DeepForestRegressor": "weald.cascade.regressor",
     "from_sklearn": "weald.forest.conversion",
     "compare": "weald.evaluation",
     "read_table": "weald.io.tables",

@@ -1,0 +1,126 @@
+"""The members of a level. Each learns a task, and gives every row a vector from a model that never saw it."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._engine.buffers import Array
+from .._engine.fitting import grow_forest
+from .._engine.predict import left_out_rows, mean_values, out_of_bag_values
+from .._engine.samples import Sampler, draw_seeds
+from .._engine.tree_arrays import join
+from .._engine.trees import Trees
+from ..forest.checks import check_parameters
+from ..forest.forests import (
+    BaseForest,
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from .bags import plain_bag, within_bag, within_rows
+from .foreign import ForeignMember
+from .task import Task
+
+# A name's classifier and regressor, and what it changes of their defaults.
+NAMED_FORESTS: dict[str, tuple[type[BaseForest], type[BaseForest], dict[str, Any]]] = {
+    "random": (RandomForestClassifier, RandomForestRegressor, {}),
+    "extra": (ExtraTreesClassifier, ExtraTreesRegressor, {}),
+    "completely_random": (ExtraTreesClassifier, ExtraTreesRegressor, {"max_features": 1}),
+}
+
+
+class Voter(Protocol):
+    """A fitted member."""
+
+    def vectors(self, X: Any, n_jobs: int | None) -> Array:
+        """Rows x classes, or rows x outputs."""
+
+
+class Member(Protocol):
+    def fit(self, task: Task, random: np.random.RandomState, n_jobs: int | None) -> tuple[Voter, Array]:
+        """The fitted member, and its held-out vectors for the task's rows."""
+
+    def resized(self, factor: float) -> "Member":
+        """The same with `factor` times the trees."""
+
+
+@dataclass
+class ForestVoter:
+    trees: Trees
+
+    def vectors(self, X: Any, n_jobs: int | None) -> Array:
+        return mean_values(self.trees, X, n_jobs)
+
+
+@dataclass(frozen=True)
+class ForestMember:
+    """Trees on the level's shared table. `forest` is never fitted: it only says how to grow them."""
+
+    forest: BaseForest
+    n_trees: int  # with k folds, for each fold
+
+    def resized(self, factor: float) -> "ForestMember":
+        return replace(self, n_trees=max(round(self.n_trees * factor), 1))
+
+    def fit(self, task: Task, random: np.random.RandomState, n_jobs: int | None) -> tuple[Voter, Array]:
+        fit = self._fit_out_of_bag if task.folds is None else self._fit_by_folds
+        trees, vectors = fit(task, random, n_jobs)
+        return ForestVoter(trees), vectors
+
+    def grow(self, task: Task, sampler: Sampler, seeds: Array, n_jobs: int | None) -> Trees:
+        random_cuts = self.forest._member_type.splitter == "random"
+        settings = self.forest._settings(task.X.shape[1], task.n_levels, task.targets, random_cuts)
+        settings = replace(settings, match_sklearn=False)
+        return grow_forest(task.table, task.targets, settings, sampler, seeds, n_jobs)
+
+    def _share(self, task: Task) -> float:
+        size = self.forest.max_samples or 1.0
+        return size / len(task) if isinstance(size, Integral) else size
+
+    def _fit_out_of_bag(
+        self, task: Task, random: np.random.RandomState, n_jobs: int | None
+    ) -> tuple[Trees, Array]:
+        seeds, share = draw_seeds(random, self.n_trees), self._share(task)
+        bag = plain_bag(task, share)
+        trees = self.grow(task, within_bag(task, bag, share), seeds, n_jobs)
+        vectors, counts = out_of_bag_values(trees, task.X, left_out_rows(bag, seeds, n_jobs), n_jobs)
+        vectors[counts == 0] = task.prior
+        return trees, vectors
+
+    def _fit_by_folds(
+        self, task: Task, random: np.random.RandomState, n_jobs: int | None
+    ) -> tuple[Trees, Array]:
+        assert task.folds is not None
+        parts, vectors = [], np.empty((len(task), task.targets.width))
+        for fold in range(task.folds.max() + 1):
+            held = task.folds == fold
+            sampler = within_rows(task, ~held, self.forest.bootstrap, self._share(task))
+            parts.append(self.grow(task, sampler, draw_seeds(random, self.n_trees), n_jobs))
+            vectors[held] = mean_values(parts[-1], task.X[held], n_jobs)
+        return join(parts), vectors
+
+
+def make_member(given: Any, n_trees: int, criterion: str, classifies: bool) -> Member:
+    """From an entry of the `members` parameter: a name, a weald forest or any other estimator."""
+    if isinstance(given, str):
+        if given not in NAMED_FORESTS:
+            raise ValueError(f"There is no member named {given!r}. The names are {', '.join(NAMED_FORESTS)}.")
+        classifier, regressor, changes = NAMED_FORESTS[given]
+        kind = classifier if classifies else regressor
+        return ForestMember(kind(criterion=criterion, **changes), n_trees)
+    needed = "predict_proba" if classifies else "predict"
+    if isinstance(given, type) or not hasattr(given, needed) or hasattr(given, "predict_proba") != classifies:
+        wanted = "a classifier with predict_proba" if classifies else "a regressor"
+        raise ValueError(f"A member must be a name or {wanted}. Got {given!r} instead.")
+    if not isinstance(given, BaseForest):
+        return ForeignMember(given)
+    check_parameters(given, given._rules)
+    for name in ("class_weight", "monotonic_cst", "categorical_features"):
+        if getattr(given, name, None) is not None:
+            raise ValueError(
+                f"A member cannot have a {name} of its own: it takes the cascade's rows, weights and columns."
+            )
+    return ForestMember(given, given.n_estimators)

@@ -1,0 +1,102 @@
+"""What one level is asked to learn."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._engine.buffers import Array
+from .._engine.table import Table
+from .._engine.targets import Targets
+
+
+def beside(X: Any, columns: Array) -> Any:
+    """X with more columns on its right, as float32. A sparse X stays sparse."""
+    if sparse.issparse(X):
+        return sparse.hstack([X, sparse.csr_array(columns)], format="csr", dtype=np.float32)
+    return np.concatenate([X, columns], axis=1, dtype=np.float32)
+
+
+def by_rows(X: Any) -> Any:
+    """X in a form whose rows are quick to pick."""
+    return X.tocsr() if sparse.issparse(X) else X
+
+
+def _pick(values: Array | None, rows: Array) -> Array | None:
+    return None if values is None else values[rows]
+
+
+def _renumbered(names: Array | None, rows: Array) -> Array | None:
+    """From 0, or None if these rows have one name between them and so cannot be parted."""
+    if names is None:
+        return None
+    distinct, numbers = np.unique(names[rows], return_inverse=True)
+    return numbers if len(distinct) > 1 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Every weight is positive: rows of weight zero are dropped before a task is made."""
+
+    X: Any  # float32, dense or CSR
+    n_levels: Array | None  # as `Table` takes them
+    targets: Targets
+    weights: Array | None = None  # the user's; they count in scores, and trees draw rows by them
+    groups: Array | None = None  # by row, from 0
+    folds: Array | None = None  # by row, from 0; None if vectors come out of bag
+    draw_factors: Array | None = None  # adaptive weights of strategy 1
+    split_weights: Array | None = None  # adaptive weights of strategy 2: small whole numbers
+
+    def __len__(self) -> int:
+        return len(self.targets.values)
+
+    @cached_property
+    def table(self) -> Table:
+        """Ranked once, for all members and folds."""
+        return Table(self.X, self.n_levels)
+
+    @property
+    def labels(self) -> Array:
+        return self.targets.values[:, 0]
+
+    @property
+    def n_classes(self) -> int:
+        """0 for regression."""
+        return max(self.targets.n_classes, default=0)
+
+    @property
+    def draw_weights(self) -> Array | None:
+        if self.draw_factors is None:
+            return self.weights
+        return self.draw_factors if self.weights is None else self.weights * self.draw_factors
+
+    @cached_property
+    def prior(self) -> Array:
+        """The class shares, or the mean: the vector of a row about which nothing is known."""
+        if not self.n_classes:
+            return np.average(self.targets.values, axis=0, weights=self.weights)
+        totals = np.bincount(self.labels, self.weights, self.n_classes)
+        return totals / totals.sum()
+
+    def take(self, rows: Array) -> "Task":
+        """These rows, without adaptive weights."""
+        targets = replace(self.targets, values=self.targets.values[rows])
+        groups, folds = _renumbered(self.groups, rows), _renumbered(self.folds, rows)
+        return Task(self.X[rows], self.n_levels, targets, _pick(self.weights, rows), groups, folds)
+
+    def with_columns(self, columns: Array) -> "Task":
+        n_levels = None if self.n_levels is None else np.pad(self.n_levels, (0, columns.shape[1]))
+        return replace(self, X=beside(self.X, columns), n_levels=n_levels)
+
+    def deal_folds(self, n_folds: int, random: np.random.RandomState) -> Array | None:
+        """Stratified folds that keep groups whole; fewer if there are too few rows, and None for only one."""
+        units = np.arange(len(self)) if self.groups is None else self.groups
+        strata = np.zeros(units.max() + 1, np.intp)
+        if self.n_classes:
+            strata[units] = self.labels
+        order = random.permutation(len(strata))
+        folds = np.empty(len(strata), np.intp)
+        folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % n_folds
+        return folds[units] if len(strata) > 1 else None
