@@ -18,6 +18,7 @@ _HOMES: dict[str, str] = {
     "BaggingRegressor": "weald.forest.bagging",
     "DeepForestClassifier": "weald.cascade.classifier",
     "DeepForestRegressor": "weald.cascade.regressor",
+    "MultiGrainedScanner": "weald.cascade.scanning",
     "from_sklearn": "weald.forest.conversion",
     "compare": "weald.evaluation",
     "read_table": "weald.io.tables",

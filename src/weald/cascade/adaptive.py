@@ -38,7 +38,7 @@ def adaptive_weights(function: str | WeightFunction, vectors: Array, labels: Arr
 
 
 def with_adaptive_weights(task: Task, weights: Array, strategy: str) -> Task:
-    """No weight is rounded to zero, or a class that the last level had mastered would vanish from the next."""
+    """No weight is rounded to zero, or a class that one level had mastered would vanish from the next."""
     if not weights.any():
         return task
     steps = np.maximum(np.rint(weights / weights.max() * _STEPS), 1.0)

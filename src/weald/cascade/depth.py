@@ -39,7 +39,7 @@ def may_leak(task: Task, twins: Array) -> bool:
 
 
 class NestedScores:
-    """Smaller cascades grown in step with the real one, each scored on a fold that none of its levels sees."""
+    """Smaller cascades grown in step with the real one, each scored on a fold that it never sees."""
 
     def __init__(self, task: Task, folds: Array, plan: Plan, random: np.random.RandomState) -> None:
         members = tuple(tuple(each.resized(_NESTED_TREES) for each in level) for level in plan.members)

@@ -22,7 +22,7 @@ class ForeignVoter:
     width: int
 
     def vectors(self, X: Any, n_jobs: int | None) -> Array:
-        totals = np.zeros((X.shape[0], self.width))
+        X, totals = X.astype(np.float64), np.zeros((X.shape[0], self.width))
         for model in self.models:
             if isinstance(model, np.ndarray):
                 totals += model
@@ -69,4 +69,5 @@ class ForeignMember:
         y = task.targets.values[rows]
         if task.n_classes and y.min() == y.max():  # most classifiers refuse a single class
             return (np.arange(task.n_classes) == y.min()).astype(np.float64)
-        return model.fit(task.X[rows], y[:, 0] if y.shape[1] == 1 else y, **options)
+        X = task.X[rows].astype(np.float64)  # linear models would round y to the type of X
+        return model.fit(X, y[:, 0] if y.shape[1] == 1 else y, **options)

@@ -38,7 +38,7 @@ class Level:
 
 
 class Passage:
-    """Rows on their way down a cascade. `answers` holds each one's vector from the last level that it reached."""
+    """Rows on their way down a cascade. `answers` holds each one's vector from its last level."""
 
     answers: Array
 

@@ -76,14 +76,14 @@ class ForestMember:
         settings = replace(settings, match_sklearn=False)
         return grow_forest(task.table, task.targets, settings, sampler, seeds, n_jobs)
 
-    def _share(self, task: Task) -> float:
+    def share(self, task: Task) -> float:
         size = self.forest.max_samples or 1.0
         return size / len(task) if isinstance(size, Integral) else size
 
     def _fit_out_of_bag(
         self, task: Task, random: np.random.RandomState, n_jobs: int | None
     ) -> tuple[Trees, Array]:
-        seeds, share = draw_seeds(random, self.n_trees), self._share(task)
+        seeds, share = draw_seeds(random, self.n_trees), self.share(task)
         bag = plain_bag(task, share)
         trees = self.grow(task, within_bag(task, bag, share), seeds, n_jobs)
         vectors, counts = out_of_bag_values(trees, task.X, left_out_rows(bag, seeds, n_jobs), n_jobs)
@@ -97,7 +97,7 @@ class ForestMember:
         parts, vectors = [], np.empty((len(task), task.targets.width))
         for fold in range(task.folds.max() + 1):
             held = task.folds == fold
-            sampler = within_rows(task, ~held, self.forest.bootstrap, self._share(task))
+            sampler = within_rows(task, ~held, self.forest.bootstrap, self.share(task))
             parts.append(self.grow(task, sampler, draw_seeds(random, self.n_trees), n_jobs))
             vectors[held] = mean_values(parts[-1], task.X[held], n_jobs)
         return join(parts), vectors

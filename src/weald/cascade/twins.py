@@ -37,7 +37,7 @@ def find_twins(task: Task) -> Array:
 
 
 def twin_blocks(twins: Array, random: np.random.RandomState) -> Array | None:
-    """Groups that deal each set of twins into a few blocks, so that a vector says little about any one label."""
+    """Groups that deal each set of twins into a few blocks, so that a vector says little of one label."""
     rows = random.permutation(np.flatnonzero(twins >= 0))
     rows = rows[np.argsort(twins[rows], kind="stable")]
     firsts = twins[rows].searchsorted(twins[rows])
