@@ -14,20 +14,14 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 
-import weald
+from weald.cli.models import MODELS, make_model
 from weald.evaluation import compare, significance
-from weald.evaluation.peers import PEERS, make_peer
+from weald.evaluation.peers import PEERS
 
 MOST_ROWS = 3000
 # Scores are rounded as stored scores are, so that a model ties with its own stored row.
 DECIMALS = {"accuracy": 6, "log_loss": 5, "brier": 5}
 COLUMNS = ["model", "dataset", *DECIMALS, "seconds"]
-OUR_MODELS = {
-    "forest": "RandomForestClassifier",
-    "extra-trees": "ExtraTreesClassifier",
-    "weighted": "WeightedForestClassifier",
-    "deep": "DeepForestClassifier",
-}
 
 
 def load_sets(
@@ -114,16 +108,10 @@ def print_report(scores: pd.DataFrame, models: Sequence[str]) -> None:
             print(f"\n{model} against:\n{against(scores, model).round(4).to_string()}")
 
 
-def make_model(name: str) -> Any:
-    if name in OUR_MODELS:
-        return getattr(weald, OUR_MODELS[name])(random_state=0, n_jobs=1)
-    return make_peer(name, "classification")
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Score models under the accuracy protocol.")
     parser.add_argument("data", type=Path, help="the folder that holds classification/")
-    parser.add_argument("--models", nargs="+", choices=[*OUR_MODELS, *PEERS], default=["forest"])
+    parser.add_argument("--models", nargs="+", choices=[*MODELS, *PEERS], default=["forest"])
     parser.add_argument("--sets", nargs="+", help="only these sets")
     parser.add_argument("--peers", type=Path, help="stored scores to compare with, as --output writes them")
     parser.add_argument("--output", type=Path, help="write this run's scores as CSV")
@@ -133,7 +121,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if args.peers and not args.peers.is_file():
         parser.error(f"{args.peers} is not a file.")
     try:
-        models = {name: make_model(name) for name in args.models}
+        models = {name: make_model(name, "classification") for name in args.models}
         scores = run_protocol(models, args.data, args.sets, n_jobs=args.jobs, results_dir=args.results)
     except (FileNotFoundError, ValueError) as error:
         parser.error(str(error))

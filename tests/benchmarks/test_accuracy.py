@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_wine, make_classification
 from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
@@ -57,3 +57,14 @@ def test_the_command_ties_with_its_own_stored_scores(data, capsys):
         "1",
         "0",
     ]
+
+
+def test_our_forest_scores_as_scikit_learns(tmp_path):
+    X, y = make_classification(150, 8, n_informative=4, n_classes=3, flip_y=0.2, random_state=0)
+    X[::7, 2] = np.nan
+    (tmp_path / "classification").mkdir()
+    pd.DataFrame(X).assign(target=y).to_csv(tmp_path / "classification" / "made.csv", index=False)
+    accuracy.main([str(tmp_path), "--models", "forest", "sklearn", "--output", str(tmp_path / "scores.csv")])
+    scores = pd.read_csv(tmp_path / "scores.csv", index_col="model")[list(accuracy.DECIMALS)]
+    assert scores.loc["forest"].tolist() == scores.loc["sklearn"].tolist()
+    assert 0.4 < scores.loc["forest", "accuracy"] < 0.9

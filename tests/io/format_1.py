@@ -3,7 +3,6 @@
 It holds one small model of each kind, and their answers. Once the format is released, never write it again.
 """
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +30,7 @@ def table(n_rows=60):
 
 
 def estimator_names():
-    public = {name: getattr(weald, name, None) for name, home in weald._HOMES.items() if find_spec(home)}
+    public = {name: getattr(weald, name) for name in weald.__all__}
     return [name for name, cls in public.items() if isinstance(cls, type) and issubclass(cls, BaseEstimator)]
 
 

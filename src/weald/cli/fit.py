@@ -1,0 +1,133 @@
+"""`weald fit`: from a table to a model file."""
+
+import ast
+import sys
+import time
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import weald
+from weald.cli import options
+from weald.cli.console import counted, listed, show
+from weald.cli.models import MODELS, make_model
+
+if TYPE_CHECKING:
+    from weald.cli.training import TrainingTable
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+@options.reads_tables
+def fit(
+    *,
+    table: options.TablePath,
+    target: options.Target,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(MODELS)}.")] = "forest",
+    task: options.ChosenTask = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter, such as n_estimators=500.")
+    ] = None,
+    ignore: options.Ignored = None,
+    keep: options.Kept = None,
+    category: options.Categories = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = -1,
+    as_json: options.AsJson = False,
+    reading: options.Reading,
+) -> None:
+    """Train a model on a table, score it and save it."""
+    from weald.cli.training import fingerprint, read_training_table
+
+    options.check_output(output, [table])
+    if model not in MODELS:
+        raise ValueError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
+    parameters = dict(map(_parsed, settings or ()))
+    data = read_training_table(table, target, task, reading, ignore=ignore, keep=keep, categories=category)
+    estimator = make_model(model, data.task, random_state=seed, n_jobs=jobs)
+    _configure(estimator, parameters)
+
+    began = time.perf_counter()
+    estimator.fit(data.X, data.y)
+    seconds = time.perf_counter() - began
+    if hasattr(estimator, "verbose"):
+        estimator.verbose = 0
+    facts = _facts(data, estimator) | {"target": target, "model": model, "fit_seconds": seconds}
+    if "oob_score" not in parameters and not hasattr(estimator, "oob_score_"):
+        facts |= {"oob_score": _score_of_twin(estimator, data), "oob_from_twin": True}
+    weald.save(estimator, output, notes={"target": target, "table": fingerprint(table)})
+    facts["output"] = str(output)
+    show(_summary(facts, data), facts, as_json)
+
+
+def _parsed(setting: str) -> tuple[str, Any]:
+    """A value is a Python literal, or else a word."""
+    name, equals, text = map(str.strip, setting.partition("="))
+    if not (name and equals):
+        raise ValueError(f"--set needs NAME=VALUE, such as n_estimators=500, not {setting!r}.")
+    try:
+        return name.replace("-", "_"), ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return name.replace("-", "_"), _WORDS.get(text.lower(), text)
+
+
+def _configure(estimator: Any, parameters: dict[str, Any]) -> None:
+    known = estimator.get_params()
+    for name in sorted(parameters.keys() - known.keys()):
+        close = get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
+        raise ValueError(f"--set: {type(estimator).__name__} has no parameter {name!r}. {hint}")
+    ours = {"verbose": int(sys.stderr.isatty()), "oob_score": (known | parameters).get("bootstrap", True)}
+    estimator.set_params(**{name: value for name, value in ours.items() if name in known} | parameters)
+
+
+def _score_of_twin(estimator: Any, data: "TrainingTable") -> float | None:
+    """Trees that see every row leave none out to be scored on, so a bootstrapped copy stands in."""
+    from sklearn.base import clone
+
+    if not {"bootstrap", "oob_score"} <= estimator.get_params().keys():
+        return None
+    return clone(estimator).set_params(bootstrap=True, oob_score=True).fit(data.X, data.y).oob_score_
+
+
+def _facts(data: "TrainingTable", estimator: Any) -> dict[str, Any]:
+    import pandas as pd
+
+    classifies = data.task == "classification"
+    return {
+        "task": data.task,
+        "rows": len(data.y),
+        "columns": list(data.X.columns),
+        "left_out_columns": data.left_out,
+        "rows_without_target": data.n_without_target,
+        "classes": estimator.classes_.tolist() if classifies else None,
+        "metric": "accuracy" if classifies else "r2",
+        "oob_score": getattr(estimator, "oob_score_", None),
+        "oob_from_twin": False,
+        "baseline": pd.Series(data.y).value_counts(normalize=True).max() if classifies else 0.0,
+    }
+
+
+def _summary(facts: dict[str, Any], data: "TrainingTable") -> list[str]:
+    if classes := facts["classes"]:
+        found, other = f"{counted(len(classes), 'class')} ({listed(classes)})", "regression"
+        metric, guess = "accuracy", "the commonest class"
+    else:
+        found, other = f"numbers from {data.y.min():.6g} to {data.y.max():.6g}", "classification"
+        metric, guess = "R2", "the mean"
+    could_be_either = data.y.dtype.kind in "if" and len(classes or ()) != 2
+    doubt = f" If that is wrong, pass --task {other}." if could_be_either else ""
+    lines = [
+        f"Task: {data.task}. {facts['target']} holds {found}.{doubt}",
+        *data.omissions(),
+        f"Fitted {facts['model']} on {counted(facts['rows'], 'row')} and "
+        f"{counted(len(facts['columns']), 'column')} in {facts['fit_seconds']:.2f} s.",
+    ]
+    if facts["oob_score"] is not None:
+        twin = " of a bootstrapped copy" if facts["oob_from_twin"] else ""
+        baseline = f"always guessing {guess} gives {facts['baseline']:.4f}"
+        lines.append(f"Out-of-bag {metric}{twin}: {facts['oob_score']:.4f} ({baseline}).")
+    return [*lines, f"Saved {facts['output']}."]

@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import pandas as pd
+
+import weald
+from weald.cli.models import make_model
+
+COMPARE = "compare plants.csv --target kind --folds 2"
+
+
+def test_the_scores_are_those_of_the_library(weald_run, plants):
+    plants.loc[0, "kind"] = ""
+    plants.to_csv("plants.csv", index=False)
+    outcome = weald_run(f"{COMPARE} --models forest sklearn --json -o report.html")
+    models = {name: make_model(name, "classification") for name in ("forest", "sklearn")}
+    expected = weald.compare(models, (plants[["height", "soil", "bed"]][1:], plants["kind"][1:]), cv=2)
+    columns = ["model", "fold", "accuracy", "log_loss"]
+    pd.testing.assert_frame_equal(pd.DataFrame(outcome.facts["scores"])[columns], expected.scores[columns])
+    assert "1 row with no target" in outcome.err
+    assert "<svg" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_every_model_gets_the_same_threads_and_groups_are_no_input(weald_run, plants, monkeypatch):
+    calls, compare = [], weald.compare
+    monkeypatch.setattr(
+        weald, "compare", lambda *given, **more: calls.append(given) or compare(*given, **more)
+    )
+    outcome = weald_run(f"{COMPARE} --models extra-trees,sklearn --jobs 2 --group bed")
+    ((models, data),) = calls
+    assert models["extra-trees"].n_jobs == models["sklearn"].estimator.n_jobs == 2
+    assert list(data["plants"][0]) == ["height", "soil"]
+    assert list(data["plants"][2]) == list(plants["bed"].astype(str))
+    assert "extra-trees" in outcome.out
+
+
+def test_it_fails_if_nothing_could_be_scored(weald_run, plants, monkeypatch):
+    monkeypatch.setattr(weald.RandomForestClassifier, "fit", lambda *_: 1 / 0)
+    weald_run(f"{COMPARE} --models forest -o report.html").refused("Nothing could be scored", "division")
+    assert not Path("report.html").exists()
+    assert len(weald_run(f"{COMPARE} --models forest,extra-trees --json").facts["failures"]) == 1
+
+
+def test_mistakes_are_named(weald_run, plants):
+    plants.assign(kind=plants["height"]).to_csv("amounts.csv", index=False)
+    weald_run(f"{COMPARE} amounts.csv").refused("amounts for regression")
+    weald_run(f"{COMPARE} --models oak").refused("'oak'")

@@ -1,0 +1,120 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.datasets import load_wine
+from sklearn.ensemble import RandomForestClassifier
+
+import weald
+from weald.cli.models import MODELS
+
+FIT = "fit plants.csv --target kind -o m.weald"
+
+
+def test_a_numeric_table_gives_scikit_learns_forest(weald_run):
+    wine = load_wine(as_frame=True)
+    wine.frame.to_csv("wine.csv", index=False)
+    facts = weald_run("fit wine.csv --target target --seed 3 -o m.weald --json").facts
+    theirs = RandomForestClassifier(oob_score=True, random_state=3).fit(wine.data, wine.target)
+    assert facts["oob_score"] == theirs.oob_score_
+    assert facts["classes"] == [0, 1, 2]
+    assert_array_equal(weald.load("m.weald").predict_proba(wine.data), theirs.predict_proba(wine.data))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_is_fitted_scored_and_used(weald_run, plants, model):
+    assert weald_run(f"{FIT} --model {model} --json").facts["oob_score"] > 0.85
+    assert weald_run("evaluate m.weald plants.csv --json").facts["accuracy"] > 0.9
+
+
+def test_it_says_what_it_left_out(weald_run, plants):
+    plants["row"], plants["blank"], plants["plantId"] = range(1, 121), "", np.arange(120) * 7 % 121
+    plants["remark"] = [f"a remark that is long enough to count as prose, number {n}" for n in range(120)]
+    plants["batch"] = [f"b{n % 80}" for n in range(120)]
+    plants.loc[:2, "kind"] = ["", "?", " "]
+    plants.to_csv("plants.csv", index=False)
+    facts = weald_run(f"{FIT} --ignore BED --json").facts
+    assert facts["columns"] == ["height", "soil"]
+    assert facts["left_out_columns"] == dict.fromkeys(["tag", "row", "plantId"], "identifier") | {
+        "blank": "empty",
+        "remark": "free text",
+        "batch": "its labels rarely recur",
+        "BED": "ignored",
+    }
+    assert (facts["rows"], facts["rows_without_target"]) == (117, 3)
+    words = weald_run(f"{FIT} --keep row").out
+    assert "tag (identifier)" in words
+    assert "row (identifier)" not in words
+    assert "3 rows with no target" in words
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "classes"),
+    [
+        (["0", "1", "NA"], "", [0, 1]),
+        (["007", "07", "7"], "", ["007", "07", "7"]),
+        (["1.0", "2.0", "1"], "", ["1.0", "2.0"]),
+        (["TRUE", "false", "true"], "", ["TRUE", "false"]),
+        (["NA", "EU"], "", ["EU", "NA"]),
+        (range(20), "", list(range(20))),
+        (["0.5", "1.5", "2.5"], "--task classification", ["0.5", "1.5", "2.5"]),
+        (["0.5", "1.5", "2.5"], "", None),
+        (["0,5", "1,5", "2,5"], "", None),
+        (range(5, 25), "", None),
+        ([*range(15), *[0] * 100], "", None),
+        (range(3), "--task regression", None),
+    ],
+)
+def test_the_task_and_the_spelling_of_classes(weald_run, plants, cells, flags, classes):
+    plants.assign(kind=np.resize(list(cells), 120)).to_csv("plants.csv", index=False, sep=";", decimal=",")
+    facts = weald_run(f"{FIT} {flags} --json").facts
+    assert facts["classes"] == classes
+    assert facts["task"] == ("classification" if classes else "regression")
+
+
+@pytest.mark.parametrize("name", ["plants.csv", "plants.parquet"])
+def test_settings_and_categories_reach_the_model(weald_run, plants, name):
+    plants.to_parquet("plants.parquet")
+    settings = "--set n_estimators=70 --set criterion=entropy --set max_features=none"
+    assert weald_run(f"fit {name} -t kind -o m.weald {settings} --category bed").status == 0
+    model = weald.load("m.weald")
+    assert (len(model), model.criterion, model.max_features) == (70, "entropy", None)
+    assert model._inputs.schema.kinds["bed"] == "category"
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("fit none.csv -t kind -o m.weald", ["none.csv"]),
+        ("fit plants.csv -t kinds -o m.weald", ["plants.csv", "'kind'?"]),
+        ("fit plants.csv -t kind -o plants.csv", ["overwritten"]),
+        ("fit plants.csv -t kind -o no/m.weald", ["no folder"]),
+        ("fit plants.csv -o m.weald", ["--target"]),
+        (f"{FIT} --task regression", ["'kind'", "row"]),
+        (f"{FIT} --model oak", ["'oak'", "forest"]),
+        (f"{FIT} --set n_estimator=3", ["'n_estimators'?"]),
+        (f"{FIT} --set n_estimators=-1", ["n_estimators"]),
+        (f"{FIT} --set 3", ["NAME=VALUE"]),
+        (f"{FIT} --ignore sol", ["'soil'?"]),
+        (f"{FIT} --ignore kind", ["is the target"]),
+        (f"{FIT} --ignore height --ignore soil --ignore bed", ["no column to learn from"]),
+        (f"{FIT} --encoding klingon", ["klingon"]),
+    ],
+)
+def test_mistakes_get_one_line_and_leave_no_file(weald_run, plants, line, words):
+    weald_run(line).refused(*words)
+    assert [path.name for path in Path().iterdir()] == ["plants.csv"]
+    assert len(pd.read_csv("plants.csv")) == len(plants)
+
+
+def test_faults_of_the_table_name_the_place_and_the_flag(weald_run, plants):
+    plants.assign(soil="é").to_csv("plants.csv", index=False, encoding="cp1252")
+    weald_run(FIT).refused("plants.csv", "--encoding")
+    assert weald_run(f"{FIT} --encoding cp1252").status == 0
+    plants.assign(kind="tall").to_csv("plants.csv", index=False)
+    weald_run(FIT).refused("'kind' has only one value")
+    plants.loc[4, "height"] = np.inf
+    plants.to_csv("plants.csv", index=False)
+    weald_run(FIT).refused("'height'", "row 5")
