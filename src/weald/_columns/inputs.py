@@ -1,5 +1,6 @@
 """From whatever users pass to what the engine takes, in training and ever after."""
 
+import copy
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -67,8 +68,15 @@ def _as_lists(scaling: Scaling | None) -> Any:
     return scaling and [array.tolist() for array in astuple(scaling)]
 
 
+def check_sparse_structure(X: Any) -> None:
+    """SciPy builds a matrix without looking at its indices, and kernels trust them."""
+    if issparse(X) and hasattr(X, "check_format"):
+        copy.copy(X).check_format(full_check=True)  # which may swap the matrix's arrays for tidier ones
+
+
 def _as_numbers(estimator: Any, X: Any, schema: Schema | None, reset: bool) -> Any:
     """Numbers keep their own type for now, as float32 would lose the digits that scaling saves."""
+    check_sparse_structure(X)
     if schema is None:
         plain = (isinstance(X, np.ndarray) or issparse(X)) and X.dtype.kind in "fiu"
         dtype: Any = None if plain else list(_FLOATS)
@@ -119,6 +127,9 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
+    with np.errstate(over="ignore"):
+        if np.isinf(np.abs(weights).sum()):
+            raise ValueError(f"The sum of the sample weights is too large for {weights.dtype}.")
     return weights
 
 
@@ -128,8 +139,6 @@ def check_target(estimator: Any, y: Any, X: Any) -> Array:
         raise ValueError(
             f"This {type(estimator).__name__} estimator requires y to be passed, but the target y is None."
         )
-    if issparse(y):
-        raise ValueError("sparse multilabel-indicator for y is not supported.")
     y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=estimator)
     check_consistent_length(X, y)
     return y

@@ -5,6 +5,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._engine.buffers import Array
 
+MAX_CLASSES = 2**15  # time and memory grow with rows x classes; more are identifiers or measurements
+
 
 def encode_labels(labels: Array) -> tuple[Array, Array]:
     """The sorted distinct labels of one output, and each row's place among them."""
@@ -20,4 +22,8 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
         classes, numbers = np.unique(labels, return_inverse=True)
     # Its check sorts what it is given, and warns if most labels are distinct.
     check_classification_targets(labels if 2 * len(classes) > len(labels) else classes.repeat(2))
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, but the limit is {MAX_CLASSES:,}. Is it a quantity?"
+        )
     return classes, numbers

@@ -10,6 +10,7 @@ from .._kernels.streams import RAND_MAX, TWISTER_WORDS, draw_with_replacement
 from .buffers import Array, flat
 from .grid import common_unit
 
+_DRAWS_AT_ONCE = 2**20  # max_samples may far exceed the rows
 _NO_FLOATS, _NO_INTEGERS = np.empty(0), np.empty(0, np.int32)
 
 
@@ -99,7 +100,9 @@ class Bootstrap:
 
     def weights(self, seeds: Array) -> Array:
         counts = np.zeros((len(seeds), self.n_rows))
-        _draw(seeds, self.n_rows, self.n_draws, *self._shares, counts)
+        step = max(_DRAWS_AT_ONCE // self.n_draws, 1)
+        for i in range(0, len(seeds), step):
+            _draw(seeds[i : i + step], self.n_rows, self.n_draws, *self._shares, counts[i : i + step])
         return counts
 
     def rows(self, seeds: Array) -> Array:

@@ -145,6 +145,12 @@ class Trees:
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may come from a machine of the other byte order."""
+        for name, value in state.items():
+            swapped = isinstance(value, np.ndarray) and not value.dtype.isnative
+            self.__dict__[name] = value.astype(value.dtype.newbyteorder("=")) if swapped else value
+
     @property
     def value_width(self) -> int:
         return int(self.values.shape[1])

@@ -89,6 +89,7 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
             self.estimators_features_ = [*self.estimators_features_, *(features for _, features in new)]
             self._seeds = np.r_[self._seeds, seeds]
         self.__dict__.pop("_joined", None)
+        self._as_forest()  # now, so that predicting changes nothing
         if self.oob_score:
             self._set_out_of_bag(y, *self._left_out_totals(X, y))
         return self

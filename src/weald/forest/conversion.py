@@ -152,7 +152,7 @@ def from_sklearn(model: Any) -> Any:
         _import_bagging(model, twin)
     elif isinstance(twin, BaseForest):
         trees = join([_import_tree(member, model) for member in model.estimators_])
-        twin._hold(trees, seeds_of(model.estimators_), Inputs())
+        twin._hold(trees, seeds_of(model.estimators_), Inputs(), twin._stages_of(model.estimators_))
         twin.__dict__.update(
             {name: copy.copy(vars(model)[name]) for name in OUT_OF_BAG if name in vars(model)}
         )

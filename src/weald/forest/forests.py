@@ -1,5 +1,6 @@
 """Random forests and extra trees."""
 
+import operator
 import warnings
 from dataclasses import dataclass, field, fields
 from numbers import Integral
@@ -42,6 +43,8 @@ from .trees import (
     ExtraTreeRegressor,
 )
 
+Stage = tuple[int, dict[str, Any]]  # a number of consecutive trees, and their parameters
+
 _FOREST_RULES = TREE_RULES | {
     "n_estimators": integer(1),
     "bootstrap": BOOLEAN,
@@ -71,6 +74,8 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         self._check_parameters()
         grown = self._fitted_trees() if self.warm_start and self.__sklearn_is_fitted__() else None
         X, inputs = learn_inputs(self, X, self.categorical_features, self._inputs if grown else None)
+        if sparse.issparse(y):
+            raise ValueError("sparse multilabel-indicator for y is not supported.")
         y = check_target(self, y, X)
         if y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. Please pass y.ravel()."
@@ -88,11 +93,11 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
             trees = grow_forest(
                 Table(X, inputs.n_levels), targets, settings, sampler, seeds, self.n_jobs, bool(self.verbose)
             )
-            self._hold(
-                join([grown, trees]) if grown else trees,
-                np.r_[self._seeds, seeds] if grown else seeds,
-                inputs,
-            )
+            stages = [(len(seeds), self._tree_parameters(self))]
+            if grown:
+                trees, seeds = join([grown, trees]), np.r_[self._seeds, seeds]
+                stages = [*self._stages, *stages]
+            self._hold(trees, seeds, inputs, stages)
         if self.oob_score and not hasattr(self, "oob_score_"):
             self._score_out_of_bag(X, targets)
         return self
@@ -124,14 +129,24 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         self._bag = Bootstrap(len(y), count_draws(self.max_samples, len(y), weights), weights)
         return BalancedBootstrap(self._bag, targets.values) if balances_each_tree else self._bag
 
-    def _hold(self, trees: Trees, seeds: Array, inputs: Inputs) -> None:
+    def _hold(self, trees: Trees, seeds: Array, inputs: Inputs, stages: list[Stage] | None = None) -> None:
+        """Unless `stages` say otherwise, the trees were all grown with the present parameters."""
         self.__dict__.pop("_members", None)
         self._forget_out_of_bag()
         self._trees, self._seeds, self._inputs = trees, seeds, inputs
+        self._stages = stages or [(len(trees), self._tree_parameters(self))]
         self.estimator_ = self._member_type()
-        self._member_parameters = {
-            name: getattr(self, name) for name in self.estimator_params if name != "random_state"
-        }
+
+    def _tree_parameters(self, owner: Any) -> dict[str, Any]:
+        names = [name for name in self.estimator_params if name != "random_state"]
+        return {name: getattr(owner, name) for name in names if hasattr(owner, name)}
+
+    def _stages_of(self, members: list[Any]) -> list[Stage]:
+        stages: list[Stage] = []
+        for parameters in map(self._tree_parameters, members):
+            same = bool(stages) and all(map(operator.is_, parameters.values(), stages[-1][1].values()))
+            stages.append((stages.pop()[0] + 1 if same else 1, parameters))
+        return stages
 
     def _score_out_of_bag(self, X: Any, targets: Targets) -> None:
         left_out = left_out_rows(self._bag, self._seeds, self.n_jobs)
@@ -163,8 +178,9 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
             classes = (
                 None if sizes is None else [np.arange(size, dtype=float) for size in np.atleast_1d(sizes)]
             )
+            parameters = [each for n_trees, each in self._stages for _ in range(n_trees)]
             members = [
-                self._member_type(**self._member_parameters, random_state=seed)._adopt(
+                self._member_type(**parameters[i], random_state=seed)._adopt(
                     trees[i],
                     self._inputs,
                     self.n_outputs_,
@@ -192,7 +208,7 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         if not all(member._inputs.reads_like(members[0]._inputs) for member in members):
             raise ValueError("These trees read their columns differently (other categories or scales).")
         self._trees, self._inputs = trees, members[0]._inputs
-        self._seeds = seeds_of(members)
+        self._seeds, self._stages = seeds_of(members), self._stages_of(members)
         self._members = members, [member._trees for member in members]
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from .._columns.inputs import Inputs
+from .._columns.inputs import Inputs, check_sparse_structure
 from .._engine.buffers import Array
 from .._engine.predict import find_leaves, sum_values
 from .._engine.tree_arrays import TreeArrays, expand
@@ -59,6 +59,7 @@ class TreeView:
         return orders
 
     def _rows(self, X: Any) -> Any:
+        check_sparse_structure(X)
         X = X if sparse.issparse(X) else np.asarray(X, np.float64)
         return X if self._inputs.scaling is None else self._inputs.scaling.apply(X)
 
