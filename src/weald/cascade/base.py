@@ -80,9 +80,7 @@ class BaseDeepForest(BaseEstimator):
         plan, random = self._plan(), check_random_state(self.random_state)
         given = self._learn_task(X, y, sample_weight, groups)
         task, twins = given, find_twins(given)
-        if self.cv is not None:
-            task = replace(task, folds=task.deal_folds(self.cv, random))
-        elif task.groups is None:
+        if task.groups is None:
             task = replace(task, groups=twin_blocks(twins, random))
         apart = np.random.RandomState(draw_seeds(random, 1)[0])  # how levels are scored changes no tree
         folds = given.deal_folds(NESTED_FOLDS, apart) if self._nests(task, twins) else None
@@ -113,7 +111,7 @@ class BaseDeepForest(BaseEstimator):
         targets, weights = self._learn_targets(y, check_weights(sample_weight, len(y)))
         rows, weights = usable_weights(weights)
         groups = None if groups is None else number_groups(groups, len(y))
-        task = Task(by_rows(X), self._inputs.n_levels, targets, groups=groups)
+        task = Task(by_rows(X), self._inputs.n_levels, targets, groups=groups, n_folds=self.cv)
         return replace(task if rows is None else task.take(rows), weights=weights)
 
     def _learn_targets(self, y: Array, weights: Array | None) -> tuple[Targets, Array | None]:

@@ -43,7 +43,7 @@ class ForeignMember:
     def fit(
         self, task: Task, random: np.random.RandomState, n_jobs: int | None
     ) -> tuple[ForeignVoter, Array]:
-        folds = task.deal_folds(_FOLDS, random) if task.folds is None else task.folds
+        folds = task.deal_folds(task.n_folds or _FOLDS, random)
         width, models = task.targets.width, []
         vectors = np.tile(task.prior, (len(task), 1))
         if folds is None:

@@ -66,8 +66,12 @@ class ForestMember:
         return replace(self, n_trees=max(round(self.n_trees * factor), 1))
 
     def fit(self, task: Task, random: np.random.RandomState, n_jobs: int | None) -> tuple[Voter, Array]:
-        fit = self._fit_out_of_bag if task.folds is None else self._fit_by_folds
-        trees, vectors = fit(task, random, n_jobs)
+        # Each member deals its own folds. Shared ones make deeper levels score worse than they are.
+        folds = None if task.n_folds is None else task.deal_folds(task.n_folds, random)
+        if folds is None:
+            trees, vectors = self._fit_out_of_bag(task, random, n_jobs)
+        else:
+            trees, vectors = self._fit_by_folds(task, folds, random, n_jobs)
         return ForestVoter(trees), vectors
 
     def grow(self, task: Task, sampler: Sampler, seeds: Array, n_jobs: int | None) -> Trees:
@@ -91,12 +95,11 @@ class ForestMember:
         return trees, vectors
 
     def _fit_by_folds(
-        self, task: Task, random: np.random.RandomState, n_jobs: int | None
+        self, task: Task, folds: Array, random: np.random.RandomState, n_jobs: int | None
     ) -> tuple[Trees, Array]:
-        assert task.folds is not None
         parts, vectors = [], np.empty((len(task), task.targets.width))
-        for fold in range(task.folds.max() + 1):
-            held = task.folds == fold
+        for fold in range(folds.max() + 1):
+            held = folds == fold
             sampler = within_rows(task, ~held, self.forest.bootstrap, self.share(task))
             parts.append(self.grow(task, sampler, draw_seeds(random, self.n_trees), n_jobs))
             vectors[held] = mean_values(parts[-1], task.X[held], n_jobs)

@@ -24,10 +24,6 @@ def by_rows(X: Any) -> Any:
     return X.tocsr() if sparse.issparse(X) else X
 
 
-def _pick(values: Array | None, rows: Array) -> Array | None:
-    return None if values is None else values[rows]
-
-
 def _renumbered(names: Array | None, rows: Array) -> Array | None:
     """From 0, or None if these rows have one name between them and so cannot be parted."""
     if names is None:
@@ -45,7 +41,7 @@ class Task:
     targets: Targets
     weights: Array | None = None  # the user's; they count in scores, and trees draw rows by them
     groups: Array | None = None  # by row, from 0
-    folds: Array | None = None  # by row, from 0; None if vectors come out of bag
+    n_folds: int | None = None  # None if vectors come out of bag
     draw_factors: Array | None = None  # adaptive weights of strategy 1
     split_weights: Array | None = None  # adaptive weights of strategy 2: small whole numbers
 
@@ -83,8 +79,10 @@ class Task:
     def take(self, rows: Array) -> "Task":
         """These rows, without adaptive weights."""
         targets = replace(self.targets, values=self.targets.values[rows])
-        groups, folds = _renumbered(self.groups, rows), _renumbered(self.folds, rows)
-        return Task(self.X[rows], self.n_levels, targets, _pick(self.weights, rows), groups, folds)
+        weights = None if self.weights is None else self.weights[rows]
+        return Task(
+            self.X[rows], self.n_levels, targets, weights, _renumbered(self.groups, rows), self.n_folds
+        )
 
     def with_columns(self, columns: Array) -> "Task":
         n_levels = None if self.n_levels is None else np.pad(self.n_levels, (0, columns.shape[1]))
