@@ -42,6 +42,7 @@ class Request:
     day_first: bool | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
+    whole: bool = False  # the caller keeps every block, so there is no need to stream
 
     @property
     def wanted(self) -> list[str]:

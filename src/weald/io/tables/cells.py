@@ -1,6 +1,7 @@
 """A column of text cells as numbers, booleans, dates or labels."""
 
 import re
+import unicodedata
 import warnings
 from dataclasses import dataclass
 
@@ -14,14 +15,14 @@ from weald._columns.encoding import EXPECTED, TRUTH
 from weald._columns.schema import BOOLEAN, CATEGORY, DATE, NUMBER
 from weald.io.tables.base import TEXT, Block, Request, TableError, TableWarning
 from weald.io.tables.numbers import MISSING_WORDS, PADDED, exact_numbers, plain_numbers, spelled_numbers
-
-BLANKS = " \t\r\n\0\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}\N{ZERO WIDTH SPACE}"
+from weald.io.tables.strings import bytes_of, cut_short, trimmed
 
 _FEW_LEVELS = 10  # up to this many distinct values may well be codes
 _STRAY_SHARE = 0.05  # words rarer than this among numbers or dates are slips, not labels
 _STRAY_WORDS = 3
 _MOST_LEVELS_COMPARED = 200
 _LONGEST_LABEL = 200  # bytes; anything longer is prose
+_LONGEST_WORD = 16  # longer than any word for true, false or missing
 _LIKE_DATE = re.compile(DATE_PATTERN)
 _LIKE_NUMBER = re.compile(r"(?i)[\W\d]*(?:e[-+]?\d+| .{1,6}|inf|infinity)?")
 _TRUE_FALSE = {"true": True, "false": False}
@@ -38,15 +39,16 @@ class _Distinct:
 
     def __init__(self, cells: pa.Array, rows: NDArray[np.int64]) -> None:
         encoded = cells.dictionary_encode()
+        self._cells, self._distinct = cells, encoded.dictionary
         self.positions, self.rows = encoded.indices, rows
-        self.texts = pc.utf8_trim(encoded.dictionary, BLANKS)
-        self.lower = pc.ascii_lower(self.texts)
+        self.texts = trimmed(self._distinct)
+        self.lower = pc.ascii_lower(cut_short(self.texts, _LONGEST_WORD))
         self.present = _without(self.texts, self.lower, MISSING_WORDS)
         self.n_present = _n_valid(self.present)
 
     def spread(self, values: pa.Array) -> pa.Array:
         """A value for each row, from a value for each distinct text."""
-        return values.take(self.positions)
+        return self._cells if values is self._distinct else values.take(self.positions)
 
     def counts(self) -> NDArray[np.int64]:
         """How many rows hold each distinct text."""
@@ -90,8 +92,11 @@ class ColumnReader:
 
     def _read_text(self, cells: pa.Array, block: Block) -> pa.Array:
         if self.kind == TEXT:
-            texts = pc.utf8_trim(cells, BLANKS)
-            return _without(texts, texts, {""})
+            texts = trimmed(cells)
+            return _without(texts, cut_short(texts, _LONGEST_WORD), {""})
+        if self.kind in (None, CATEGORY) and cells.nbytes > _LONGEST_LABEL * len(cells) > 0:
+            self.kind = CATEGORY  # prose, which hardly ever recurs
+            return _labels(trimmed(cells))
         self.decimal = self.request.decimal or self.decimal or block.decimal
         if self.kind in (None, NUMBER) and self.decimal == "." and (numbers := plain_numbers(cells)):
             self.kind = NUMBER
@@ -109,13 +114,13 @@ class ColumnReader:
         elif kind == DATE:
             values = self._dates(column)
         else:
-            return _labels(column)
+            return _labels(column.texts)
         if (unread := column.unread(values)).any():
             raise TableError(f"{column.first(unread)} is not {EXPECTED[kind]}.")
         return values
 
     def _infer(self, column: _Distinct) -> pa.Array:
-        if column.n_present == 0 and _n_valid(_labels(column)) == 0:
+        if column.n_present == 0 and _n_valid(_labels(column.texts)) == 0:
             return pa.nulls(len(column.texts), pa.float64())  # a later block may yet settle the kind
         if column.n_present:
             for kind, attempt in (
@@ -127,7 +132,7 @@ class ColumnReader:
                     self.kind = kind
                     return values
         self.kind = CATEGORY
-        labels = _labels(column)
+        labels = _labels(column.texts)
         self._warn_of_twins(column, labels)
         return labels
 
@@ -190,10 +195,10 @@ class ColumnReader:
         """Point out "Male" beside "male". They stay apart, since "mW" and "MW" are not the same."""
         if len(labels) > _MOST_LEVELS_COMPARED:
             return
-        keys = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(labels, "NFKC")), ".")
         spellings: dict[str, str] = {}
-        for position, (key, label) in enumerate(zip(keys.to_pylist(), labels.to_pylist(), strict=True)):
-            if key and len(key) > 1 and spellings.setdefault(key, label) != label:
+        for position, label in enumerate(labels.to_pylist()):
+            key = unicodedata.normalize("NFKC", label or "").lower().rstrip(".")
+            if len(key) > 1 and spellings.setdefault(key, label) != label:
                 warnings.warn(
                     f"Column {self.name!r}: {column.first(np.arange(len(labels)) == position)} differs from "
                     f"{spellings[key]!r} only in letter case or punctuation. They are read as two labels.",
@@ -204,7 +209,8 @@ class ColumnReader:
 
 
 def _joined(cells: pa.ChunkedArray) -> pa.Array:
-    return cells.cast(pa.large_string()).combine_chunks()
+    cells = cells.cast(pa.large_string())
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def _n_valid(values: pa.Array) -> int:
@@ -212,7 +218,8 @@ def _n_valid(values: pa.Array) -> int:
 
 
 def _without(texts: pa.Array, keys: pa.Array, words: set[str] | frozenset[str]) -> pa.Array:
-    return pc.if_else(pc.is_in(keys, pa.array(list(words), keys.type)), None, texts)
+    found = pc.is_in(keys, pa.array(list(words), keys.type))
+    return pc.if_else(found, None, texts) if found.true_count else texts
 
 
 def _mostly(column: _Distinct, pattern: re.Pattern[str]) -> bool:
@@ -225,15 +232,17 @@ def _booleans(column: _Distinct, truth: dict[str, bool]) -> pa.Array:
     return pa.array(truth.values()).take(pc.index_in(column.lower, pa.array(truth, column.lower.type)))
 
 
-def _labels(column: _Distinct) -> pa.Array:
-    labels = _without(column.texts, column.texts, {"", "?"})
-    is_short = pc.less(pc.binary_length(labels), _LONGEST_LABEL)
-    accented = pc.and_not(is_short, pc.string_is_ascii(labels)).fill_null(False)
-    if not accented.true_count:
+def _labels(texts: pa.Array) -> pa.Array:
+    labels = _without(texts, cut_short(texts, _LONGEST_WORD), {"", "?"})
+    if bytes_of(labels)[0].max(initial=0) < 0x80:
         return labels
+    is_short = pc.less(pc.binary_length(labels), _LONGEST_LABEL).fill_null(False)
+    accented = pc.replace_with_mask(
+        is_short, is_short, pc.invert(pc.string_is_ascii(labels.filter(is_short)))
+    )
     # Spellings that look the same on screen are one label.
     plain = pc.replace_substring(pc.utf8_normalize(labels.filter(accented), "NFC"), "\N{NO-BREAK SPACE}", " ")
-    return pc.replace_with_mask(labels, accented, plain)
+    return labels if plain.equals(labels.filter(accented)) else pc.replace_with_mask(labels, accented, plain)
 
 
 def _has_digit(texts: pa.Array) -> bool:

@@ -21,10 +21,10 @@ from weald.io.tables.numbers import guess_decimal, is_number_text
 
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since it also turns up inside numbers
 _SPACES = " "
-_BLOCK_BYTES = 4 << 20
-_SAMPLE_CHARACTERS = 200_000
-_SAMPLE_CELLS = 5000
-_FEWEST_LINES = 30
+_BLOCK_BYTES = 2 << 20
+_SAMPLE_CHARACTERS = 20_000
+_SAMPLE_CELLS = 1000
+_FEWEST_LINES = 50
 _LONGEST_CELL = 100_000_000  # characters; also stops an unclosed quote from filling memory
 
 
@@ -64,7 +64,7 @@ def read_delimited(path: Path, lines: list[str], request: Request) -> Iterator[B
     # Arrow knows neither runs of spaces nor a space before an opening quote.
     is_regular = separator != _SPACES and not _has_spaced_quotes(lines, separator, sample)
     skip_lines = line_counts[layout.start] if is_regular else None
-    for block in _read_blocks(path, layout, separator, skip_lines, request.encoding, decimal):
+    for block in _read_blocks(path, layout, separator, skip_lines, request, decimal):
         _refuse_open_quote(block, separator)
         yield block
 
@@ -111,35 +111,40 @@ def _evenness(lines: list[str], separator: str) -> float:
 
 
 def _read_blocks(
-    path: Path, layout: Layout, separator: str, skip_lines: int | None, encoding: str, decimal: str | None
+    path: Path, layout: Layout, separator: str, skip_lines: int | None, request: Request, decimal: str | None
 ) -> Iterator[Block]:
     """Arrow reads as far as it can. From an uneven row on, Python's reader takes it or names its fault."""
     done = layout.start
     if skip_lines is not None:
-        with suppress(pa.ArrowInvalid), open_bytes(path) as stream:
-            for batch in _arrow_batches(stream, layout.names, separator, skip_lines, encoding):
+        with suppress(pa.ArrowInvalid):
+            for batch in _arrow_batches(path, layout.names, separator, skip_lines, request):
                 if len(batch):
-                    yield layout.block(batch.columns, np.arange(len(batch)) + done + 1, decimal)
+                    yield layout.block(batch.columns, np.arange(done + 1, done + 1 + len(batch)), decimal)
                     done += len(batch)
             return
-    with open_text(path, encoding) as text:
+    with open_text(path, request.encoding) as text:
         yield from replace(layout, start=done).blocks(_split(text, separator), decimal)
 
 
 def _arrow_batches(
-    stream: Any, names: list[str], separator: str, skip_lines: int, encoding: str
-) -> Iterable[pa.RecordBatch]:
-    return arrow_csv.open_csv(
-        stream,
+    path: Path, names: list[str], separator: str, skip_lines: int, request: Request
+) -> Iterator[pa.RecordBatch | pa.Table]:
+    options = (
         arrow_csv.ReadOptions(
-            block_size=_BLOCK_BYTES, skip_rows=skip_lines, column_names=names, encoding=encoding
+            block_size=_BLOCK_BYTES, skip_rows=skip_lines, column_names=names, encoding=request.encoding
         ),
         # Empty lines are kept so that rows can be numbered.
         arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            column_types=dict.fromkeys(names, pa.large_string()), null_values=[""], strings_can_be_null=True
         ),
     )
+    if request.whole:  # only this reader works on several threads, but it gives all rows or none
+        with suppress(pa.ArrowInvalid), open_bytes(path) as stream:
+            yield arrow_csv.read_csv(stream, *options)
+            return
+    with open_bytes(path) as stream:
+        yield from arrow_csv.open_csv(stream, *options)
 
 
 def _refuse_open_quote(block: Block, separator: str) -> None:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice, pairwise
 
 import numpy as np
@@ -47,7 +48,7 @@ class Layout:
                 row[width:] = [""] * (width - len(row))
             columns = zip(*(row for _, row in batch), strict=True)
             numbers = np.array([number for number, _ in batch])
-            texts = (pa.array([cell or None for cell in cells], pa.string()) for cells in columns)
+            texts = (pa.array([cell or None for cell in cells], pa.large_string()) for cells in columns)
             yield self.block(texts, numbers, decimal)
 
 
@@ -60,7 +61,7 @@ def is_blank(row: Row) -> bool:
 def find_layout(sample: list[Row], request: Request) -> Layout:
     """Lay out a table from its first rows."""
     rows = {
-        index: [cell.strip() for cell in row]
+        index: list(map(str.strip, row))
         for index, row in enumerate(sample)
         if index >= request.skip_rows and not is_blank(row)
     }
@@ -187,13 +188,14 @@ def _refuse_second_header(body: list[Row], number: int) -> None:
 def _value_columns(rows: list[Row]) -> list[int]:
     """The columns that hold mostly numbers or dates."""
     balance: Counter[int] = Counter()
-    for row in rows[: max(3, 5000 // len(rows[0]))] if rows else ():
+    for row in rows[: max(3, 1000 // len(rows[0]))] if rows else ():
         for index, cell in enumerate(row):
             if cell.lower() not in MISSING_WORDS:
                 balance[index] += 1 if _is_value(cell) else -9
     return [index for index, score in balance.items() if score > 0]
 
 
+@lru_cache(maxsize=4096)  # the first rows are looked at from several angles
 def _is_value(cell: str) -> bool:
     return is_number_text(cell) or bool(_DATE.fullmatch(cell))
 

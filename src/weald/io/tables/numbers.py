@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.io.tables.base import TableError
+from weald.io.tables.strings import bytes_of
 
 # These mean "missing" only among numbers, dates or booleans. Among labels, "NA" is a label.
 MISSING_WORDS = frozenset(
@@ -16,7 +18,8 @@ MISSING_WORDS = frozenset(
 PADDED = r"^0\d"
 
 _EXACT_FLOATS = 2**53
-_PROBE_ROWS = 200
+_PROBE_ROWS = 50
+_PROBE_BYTES = 200
 _CURRENCY = "[$€£¥₹]"
 _UNIT = r" [\pL°µ/²³]{1,6}$"
 _REWRITES = (
@@ -40,13 +43,13 @@ def _pattern(decimal: str) -> str:
 
 _PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
 _COMPILED = {decimal: re.compile(pattern) for decimal, pattern in _PATTERNS.items()}
+_EITHER = re.compile("|".join(_PATTERNS.values()))
 _DECORATION = re.compile(rf"{_CURRENCY}|[%()\u2212]")
 
 
 def is_number_text(cell: str) -> bool:
     """Whether one cell spells a number, with either decimal mark."""
-    bare = _DECORATION.sub("", cell).strip()
-    return any(pattern.fullmatch(bare) for pattern in _COMPILED.values())
+    return cell.replace(".", "", 1).isdecimal() or bool(_EITHER.fullmatch(_DECORATION.sub("", cell).strip()))
 
 
 def guess_decimal(cells: Iterable[str]) -> str | None:
@@ -61,13 +64,30 @@ def guess_decimal(cells: Iterable[str]) -> str | None:
 
 def plain_numbers(texts: pa.Array) -> pa.Array | None:
     """The short way for the usual column, of bare numbers with decimal points; None for any other."""
-    numbers = _try_cast(texts, pa.float64())
-    if numbers is None or not pc.any(pc.is_finite(numbers)).as_py():
+    data, starts = bytes_of(texts)
+    if not len(data):
         return None
-    zero_first = pc.and_not(pc.starts_with(texts, "0"), pc.starts_with(texts, "0."))
-    if pc.any(pc.and_(zero_first, pc.greater(pc.binary_length(texts), 1))).as_py():
+    if not texts.null_count and (integers := _plain_integers(texts, data, starts)) is not None:
+        return integers
+    numbers = _try_cast(texts, pa.float64())
+    if numbers is None or _has_padding(data, starts) or not pc.is_finite(numbers).true_count:
         return None
     return _narrowed(texts, numbers)
+
+
+def _plain_integers(texts: pa.Array, data: np.ndarray, starts: np.ndarray) -> pa.Array | None:
+    if any(part.min() < ord("0") or part.max() > ord("9") for part in (data[:_PROBE_BYTES], data)):
+        return None
+    if len(data) == len(texts) and np.diff(starts).all():  # flags and codes of one digit need no parser
+        return pa.array((data - ord("0")).astype(np.int64))
+    return None if _has_padding(data, starts) else _try_cast(texts, pa.int64())
+
+
+def _has_padding(data: np.ndarray, starts: np.ndarray) -> bool:
+    """Whether a cell starts with a zero that is neither all of it nor followed by a point."""
+    zeros = np.flatnonzero(data.take(starts[:-1], mode="clip") == ord("0"))
+    firsts = starts[zeros]
+    return bool((data[firsts[starts[zeros + 1] - firsts > 1] + 1] != ord(".")).any())
 
 
 def spelled_numbers(
@@ -102,10 +122,11 @@ def exact_numbers(bare: pa.Array, has_gaps: bool = False) -> pa.Array | None:
 
 
 def _narrowed(texts: pa.Array, floats: pa.Array, has_gaps: bool = False) -> pa.Array | None:
-    integers = _try_cast(texts, pa.int64())
+    has_point = ord(".") in bytes_of(texts)[0][:_PROBE_BYTES] and not texts.null_count
+    integers = None if has_point else _try_cast(texts, pa.int64())
     if integers is not None and not (has_gaps or integers.null_count):  # with gaps, pandas makes floats
         return integers
-    is_long = (pc.max(pc.abs(floats)).as_py() or 0) >= _EXACT_FLOATS
+    is_long = (np.abs(floats.to_numpy(zero_copy_only=False)) >= _EXACT_FLOATS).any()
     if is_long and pc.all(pc.match_substring_regex(texts, r"^-?\d+$")).as_py():
         return None
     return floats if integers is None else integers

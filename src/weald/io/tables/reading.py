@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from weald._columns.schema import KINDS
+from weald._engine.threads import run_tasks
 from weald.io.tables.base import TEXT, Block, Request, TableError
 from weald.io.tables.cells import ColumnReader
 from weald.io.tables.delimited import first_lines, read_delimited
@@ -24,6 +25,7 @@ from weald.io.tables.research import is_arff, is_libsvm, read_arff, read_libsvm
 from weald.io.tables.rows import data_rows
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ROWS_FOR_THREADS = 20_000
 _DAMAGE = (pa.ArrowException, csv.Error, EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
@@ -70,7 +72,7 @@ def read_table(
     request = Request(columns, kinds or {}, header, skip_rows, separator, decimal, day_first, encoding, sheet)
     file = _checked(path, request)
     with _naming(file, request):
-        blocks = list(_blocks(file, request))
+        blocks = list(_blocks(file, replace(request, whole=True)))
         if not blocks[0].typed:  # a text column's type depends on all its cells
             cells = pa.concat_tables(block.cells for block in blocks)
             blocks = [replace(blocks[0], cells=cells, rows=np.concatenate([block.rows for block in blocks]))]
@@ -177,9 +179,15 @@ def _typed_tables(blocks: Iterator[Block], request: Request) -> Iterator[pa.Tabl
             if block.part and request.columns is None and cells.num_columns > len(names):
                 extra = next(name for name in cells.column_names if name not in sources.values())
                 raise TableError(f"column {extra!r} is not in the folder's first file.")
-            yield pa.table([reader.read(cells[sources[reader.name]], block) for reader in readers], names)
+            yield pa.table(_read_columns(readers, [cells[sources[name]] for name in names], block), names)
         except TableError as error:
             raise error.within(block.part) if block.part else error from None
+
+
+def _read_columns(readers: list[ColumnReader], columns: list[pa.ChunkedArray], block: Block) -> list[Any]:
+    """Long columns are typed side by side, on as many threads as Arrow would use."""
+    n_threads = pa.cpu_count() if len(block.rows) >= _ROWS_FOR_THREADS else 1
+    return run_tasks(lambda i: readers[i].read(columns[i], block), range(len(readers)), n_threads)
 
 
 def _chosen_names(cells: pa.Table, spare: frozenset[str], request: Request) -> list[str]:

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.io.tables.base import Block, TableWarning
-from weald.io.tables.cells import BLANKS
 from weald.io.tables.numbers import spelled_numbers
+from weald.io.tables.strings import BLANKS, could_be
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|totaal):?", re.IGNORECASE)
 _ROUNDING = 1e-3
@@ -36,14 +36,13 @@ def data_rows(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def _rows_of(block: Block, texts: list[str]) -> np.ndarray:
     """Positions of the rows that hold just these texts. The first column rules out nearly all."""
-    positions = None
+    positions = np.flatnonzero(np.concatenate([could_be(chunk, texts[0]) for chunk in block.cells[0].chunks]))
     for cells, text in zip(block.cells.itercolumns(), texts, strict=True):
-        cells = cells if positions is None else cells.take(positions)
-        same = pc.equal(pc.utf8_trim(cells, BLANKS), text).fill_null(not text).to_numpy()
-        positions = np.flatnonzero(same) if positions is None else positions[same]
         if not len(positions):
             break
-    return np.asarray(positions)
+        cells = cells.take(positions)
+        positions = positions[pc.equal(pc.utf8_trim(cells, BLANKS), text).fill_null(not text).to_numpy()]
+    return positions
 
 
 def _without(block: Block, positions: np.ndarray) -> Block:
