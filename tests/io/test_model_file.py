@@ -141,7 +141,7 @@ def test_other_files_are_named_for_what_they_are(path):
             weald.load(path)
 
 
-@pytest.fixture(params=["RandomForestClassifier", "ExtraTreesRegressor"])
+@pytest.fixture(params=["RandomForestClassifier", "ExtraTreesRegressor", "BaggingClassifier"])
 def content(request, path):
     weald.save(format_1.fitted(request.param), path)
     return path.read_bytes()
@@ -181,6 +181,8 @@ def is_refused(path):
         assert_walkable(model._trees)
         with np.errstate(all="ignore"):
             assert model.feature_importances_.shape == (X.shape[1],)
+    if hasattr(model, "estimators_features_") and (joined := model._as_forest()):
+        assert_walkable(joined)
     return False
 
 

@@ -9,8 +9,10 @@ from weald._columns.inputs import Inputs
 from weald._columns.scaling import Scaling
 from weald._columns.schema import CATEGORY, KINDS, ORDERED, Column, Schema
 from weald._engine.samples import AllRows, Bootstrap
-from weald._engine.table import MAX_ROWS
+from weald._engine.table import MAX_COLUMNS, MAX_ROWS
 from weald._engine.trees import Trees
+from weald.forest.bagging import BaseBagging
+from weald.forest.bags import Bags
 from weald.forest.base import Classifying, TreeModel
 from weald.forest.forests import BaseForest
 from weald.forest.trees import BaseTree
@@ -64,7 +66,7 @@ def _check_inputs(inputs: Inputs) -> None:
 
 
 @_check.register
-def _check_sampler(sampler: AllRows | Bootstrap) -> None:
+def _check_sampler(sampler: AllRows | Bootstrap | Bags) -> None:
     n_draws, weights = getattr(sampler, "n_draws", 1), sampler.row_weights
     require(_is_count(sampler.n_rows, MAX_ROWS) and _is_count(n_draws, 2**31 - 1), "a bad number of rows")
     require(
@@ -79,7 +81,9 @@ def _check_tree_model(model: TreeModel) -> None:
         return  # not fitted
     trees, inputs = model._trees, model._inputs
     require(isinstance(trees, Trees) and isinstance(inputs, Inputs), "an estimator has no trees")
-    _check_features(model, trees, inputs)
+    require(model.n_features_in_ == trees.n_features, "the trees were grown on another number of columns")
+    _check_features(model, trees.n_features, inputs)
+    _check_categories(trees, inputs)
     _check_outputs(model, trees)
     if isinstance(model, BaseTree):
         require(len(trees) == 1, "a single tree holds several")
@@ -88,15 +92,33 @@ def _check_tree_model(model: TreeModel) -> None:
         require(isinstance(getattr(model, "_bag", None), AllRows | Bootstrap | None), "a bad sample of rows")
 
 
-def _check_features(model: TreeModel, trees: Trees, inputs: Inputs) -> None:
-    n_features, names = trees.n_features, getattr(model, "feature_names_in_", None)
+@_check.register
+def _check_bagging(model: BaseBagging) -> None:
+    """The members' columns are written into their trees' links, for one walk through all."""
+    if "estimators_" not in vars(model):
+        return  # not fitted
+    require(_is_count(model.n_features_in_, MAX_COLUMNS), "a bad number of columns")
+    require(isinstance(model._inputs, Inputs | None), "a bad list of columns")
+    _check_features(model, model.n_features_in_, model._inputs or Inputs())
+    require(len(model.estimators_) and isinstance(model._bag, Bags), "an ensemble has no members")
+    for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
+        fits = _is_vector(columns, "iu", member.n_features_in_)
+        require(
+            fits and 0 <= columns.min() <= columns.max() < model.n_features_in_, "a member has bad columns"
+        )
+
+
+def _check_features(model: Any, n_features: int, inputs: Inputs) -> None:
+    names = getattr(model, "feature_names_in_", None)
     agree = (
-        model.n_features_in_ == n_features
-        and (names is None or _is_vector(names, "OU", n_features))
+        (names is None or _is_vector(names, "OU", n_features))
         and (inputs.schema is None or len(inputs.schema.columns) == n_features)
         and (inputs.scaling is None or inputs.scaling.columns.max() < n_features)
     )
-    require(agree, "the trees and their estimator disagree on the number of columns")
+    require(agree, "an estimator's parts disagree on the number of columns")
+
+
+def _check_categories(trees: Trees, inputs: Inputs) -> None:
     if len(trees.category_columns):
         n_levels, stored = inputs.n_levels, np.diff(trees.category_starts) - 1
         agree = n_levels is not None and np.array_equal(n_levels[trees.category_columns], stored)

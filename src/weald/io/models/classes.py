@@ -28,6 +28,7 @@ ADDRESSES = {
     "Trees": "weald._engine.trees:Trees",
     "AllRows": "weald._engine.samples:AllRows",
     "Bootstrap": "weald._engine.samples:Bootstrap",
+    "Bags": "weald.forest.bags:Bags",
     "Inputs": "weald._columns.inputs:Inputs",
     "Scaling": "weald._columns.scaling:Scaling",
     "Schema": "weald._columns.schema:Schema",
