@@ -1,5 +1,7 @@
 """Quick looks at the bytes of a text array, which spare most columns a slow pass or a copy."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +13,7 @@ BLANKS = " \t\r\n\0\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}\N{ZERO WIDTH SPACE}"
 def bytes_of(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.integer]]:
     """All cells' bytes; and where each cell starts among them, and the last one ends."""
     _, offsets, data = texts.buffers()
-    kind = np.int64 if pa.types.is_large_string(texts.type) else np.int32
+    kind: Any = np.int64 if pa.types.is_large_string(texts.type) else np.int32
     starts = np.frombuffer(offsets, kind)[texts.offset : texts.offset + len(texts) + 1]
     own = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
     return own, starts - starts[0] if starts[0] else starts
