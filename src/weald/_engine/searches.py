@@ -14,10 +14,11 @@ from .._kernels.radix import MAX_DIGIT_BITS
 from .._kernels.swept import search as _registers_swept_roles  # noqa: F401
 from .._kernels.swept.classes import Entropy, SweptGini
 from .._kernels.swept.criteria import ROUGH_LOGS
-from .._kernels.swept.means import Poisson, SweptSquaredError
+from .._kernels.swept.exchange import WORD
+from .._kernels.swept.means import OneSquaredError, Poisson, SweptSquaredError
 from .._kernels.swept.medians import CELL, SIDE, AbsoluteError
 from .._kernels.swept.sorting import MOST_ROWS_COUNTED, STACK_SIZE, SortScratch
-from .._kernels.swept.state import TREE_STATE, Sweep
+from .._kernels.swept.state import TREE_STATE, BestSweep, RandomSweep, Sweep
 from .._kernels.toolkit.lanes import LANES
 from .arithmetic import Arithmetic
 from .buffers import Array, aligned, flat
@@ -103,7 +104,7 @@ def _absolute_error(targets: Targets, any_order: bool, sorting: SortScratch) -> 
         medians=np.empty(targets.n_outputs),
         sides=np.empty(2 * n_rows + 2, SIDE),
         cells=np.zeros(2 * n_rows + 2, CELL),
-        by_target=np.empty(n_rows, np.int64),
+        by_target=np.empty(n_rows + WORD, np.int64),
         ranks=_int32(n_rows),
         sorted_targets=np.empty(n_rows),
         sorting=sorting,
@@ -123,7 +124,7 @@ def _swept_criterion(name: str, arithmetic: Arithmetic, signed: bool, sorting: S
         slots = flat(targets.values + np.arange(targets.n_outputs) * max(targets.n_classes), np.int32)
         present, ends = _int32(targets.width + 1), _int32(targets.n_outputs)
         return (SweptGini if name == "gini" else Entropy)(slots, totals, left, present, ends, rough_logs)
-    kind = Poisson if name == "poisson" else SweptSquaredError
+    kind = Poisson if name == "poisson" else OneSquaredError if targets.n_outputs == 1 else SweptSquaredError
     return kind(targets.values.ravel(), totals, left, np.empty(1), rough_logs)
 
 
@@ -136,19 +137,19 @@ def sweeping_search(
         counts=_int32(2**MAX_DIGIT_BITS),
         keys=aligned(MOST_ROWS_COUNTED, np.int32),
         places=aligned(MOST_ROWS_COUNTED, np.int32),
+        marks=np.empty(n_rows // WORD + 1, np.int64),
         stack=_int32(STACK_SIZE),
     )
-    return Sweep(
+    return (RandomSweep if settings.random_cuts else BestSweep)(
         columns,
         _swept_criterion(settings.criterion, arithmetic, signed, sorting),
-        random=settings.random_cuts,
         any_order=arithmetic.exact,
         constrained=settings.signs is not None,
-        state=np.zeros(1, TREE_STATE),
+        state=np.array([(0.0, 1, -1)], TREE_STATE),
         weights=np.empty(n_rows),
-        ids=np.zeros(n_rows + LANES, np.int64),
+        ids=np.zeros(n_rows + WORD, np.int64),
         places=_int32(n_rows if sparse else 0),
         keys=_int32(n_rows + LANES),
-        items=np.empty(n_rows + 1, np.int64),
+        items=np.empty(n_rows + WORD, np.int64),
         sorting=sorting,
     )

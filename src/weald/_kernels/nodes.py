@@ -8,6 +8,8 @@ from .columns import Columns, value_of
 from .keys import key_float
 from .streams import RAND_MAX, next_random, random_between
 from .toolkit.jit import part, role
+from .toolkit.lanes import where
+from .toolkit.scalars import widen
 from .toolkit.spans import Record, Span
 
 LEAF = -1
@@ -88,8 +90,14 @@ def sole_class(search: Any) -> int:
 
 
 @part
-def record_cut(node: Record, score: float, feature: int, cut: int, missing_left: bool) -> None:
-    node.score, node.feature, node.cut, node.missing_left = score, feature, cut, missing_left
+def offer_cut(
+    node: Record, score: float, feature: int, cut: int, missing_left: bool, threshold: float
+) -> None:
+    """Record a cut if it beats the node's best. Without a branch, the next feature need not wait for it."""
+    wins = score > node.score
+    node.score, node.threshold = where(wins, score, node.score), where(wins, threshold, node.threshold)
+    node.feature, node.cut = where(wins, feature, node.feature), where(wins, cut, node.cut)
+    node.missing_left = where(wins, widen(missing_left), node.missing_left)
 
 
 @part

@@ -9,8 +9,8 @@ from ..nodes import (
     apply_split,
     draw_threshold,
     finish_split,
+    offer_cut,
     open_node,
-    record_cut,
     sole_class,
     start_tree,
     threshold_between,
@@ -120,22 +120,19 @@ def _try_every_cut(search: Search, node: Record, feature: int, stream: Span) -> 
     if node.score >= search.state[0].perfect_score:
         return True
     if high - low == 1:
-        score = _score_one_cut(search, low)
-        if score > node.score:
-            record_cut(node, score, feature, low, False)
+        offer_cut(node, _score_one_cut(search, low), feature, low, False, np.nan)
         return True
     # Close values are rare, so they are merged only when the best cut turns out to part two of them.
     missing_left = merged = False
     while True:
         score, cut = best_cut(search, n_rows, low, high, node.score)
-        if score > node.score:
-            if column.close_span > 0 and not merged:
-                _, below, above = around_cut(keys, n_rows, cut)
-                if keys_are_close(columns, column, below, above):
-                    _merge_close_keys(search, column, n_rows, low, high)
-                    merged = True
-                    continue
-            record_cut(node, score, feature, cut, missing_left)
+        if column.close_span > 0 and not merged and score > node.score:
+            _, below, above = around_cut(keys, n_rows, cut)
+            if keys_are_close(columns, column, below, above):
+                _merge_close_keys(search, column, n_rows, low, high)
+                merged = True
+                continue
+        offer_cut(node, score, feature, cut, missing_left, np.nan)
         if missing_left or high != column.missing_key:
             return True
         _replace_key(keys, n_rows, high, MISSING_FIRST)
@@ -158,10 +155,7 @@ def _try_one_cut(search: Search, node: Record, feature: int, stream: Span) -> bo
     if missing_left:
         _replace_key(keys, n_rows, HIGHEST_KEY, LOWEST_KEY)
     cut = key_at_most(threshold)
-    score = _score_one_cut(search, cut)
-    if score > node.score:
-        record_cut(node, score, feature, cut, missing_left)
-        node.threshold = threshold
+    offer_cut(node, _score_one_cut(search, cut), feature, cut, missing_left, threshold)
     return True
 
 

@@ -3,9 +3,9 @@
 from ..columns import gather_keys
 from ..keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, make_item
 from ..toolkit.jit import part
-from ..toolkit.lanes import LANES, where
+from ..toolkit.lanes import LANES, as_int64, lane_numbers, load, store, where
 from ..toolkit.scalars import bit_length, greater, lesser
-from ..toolkit.spans import Record, Span, window
+from ..toolkit.spans import Record, Span, padded, window
 from .state import Sweep
 
 
@@ -68,10 +68,10 @@ def gather_items(search: Sweep, node: Record, column: Record, with_zeros: bool) 
         for i in range(len(items)):
             keys[search.places[item_row(items[i])] - node.start] = item_key(items[i])
     else:
-        low, high = gather_keys(
-            search.columns, column, window(search.ids, node.start, len(ids) + LANES), len(ids), keys
-        )
+        low, high = gather_keys(search.columns, column, padded(ids, LANES), len(ids), keys)
     items = window(search.items, 0, len(ids)) if search.any_order else ids
-    for i in range(len(ids)):
-        items[i] = make_item(keys[i], item_row(ids[i]))
+    source, target = padded(ids, LANES), padded(items, LANES)
+    for i in range(0, len(ids), LANES):
+        made = make_item(as_int64(load(keys, i)), item_row(load(source, i)))
+        store(target, i, where(lane_numbers() < len(ids) - i, made, load(target, i)))
     return items, low, high

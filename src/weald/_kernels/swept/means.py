@@ -7,7 +7,7 @@ import numpy as np
 
 from ..formulas import EPSILON, log2, squared_error_proxy, squared_mean
 from ..keys import item_row
-from ..toolkit.jit import part
+from ..toolkit.jit import part, role
 from ..toolkit.spans import Span, window
 from .criteria import (
     ROUGH_ERROR,
@@ -39,13 +39,29 @@ class SweptSquaredError(TargetSums):
     __slots__ = ()
 
 
+class OneSquaredError(SweptSquaredError):
+    """For one output, compiled without the loops over outputs."""
+
+    __slots__ = ()
+
+
 class Poisson(TargetSums):
     __slots__ = ()
 
 
+@role
+def _n_outputs(criterion: TargetSums) -> int:
+    return len(criterion.totals)
+
+
+@_n_outputs.register(OneSquaredError)
+def _one_output(criterion: TargetSums) -> int:
+    return 1
+
+
 @part
 def _sum_squares(criterion: TargetSums, items: Span, weights: Span) -> float:
-    squares, n_outputs = 0.0, len(criterion.totals)
+    squares, n_outputs = 0.0, _n_outputs(criterion)
     for i in range(len(items)):
         row = item_row(items[i])
         for output in range(n_outputs):
@@ -59,7 +75,7 @@ def _accumulate(
     criterion: TargetSums, items: Span, weights: Span, first: int, stop: int, step: int, weight: float
 ) -> float:
     """Add (step 1) or take away (step -1) a run of items on the left, and likewise from `weight`."""
-    n_outputs, new_weight = len(criterion.totals), weight
+    n_outputs, new_weight = _n_outputs(criterion), weight
     for output in range(n_outputs):
         total, new_weight, i = criterion.left[output], weight, first
         while i != stop:
@@ -72,7 +88,7 @@ def _accumulate(
 
 @restart.register(TargetSums)
 def _restart(criterion: TargetSums, items: Span, weights: Span) -> None:
-    for output in range(len(criterion.totals)):
+    for output in range(_n_outputs(criterion)):
         criterion.left[output] = 0.0
 
 
@@ -80,7 +96,7 @@ def _restart(criterion: TargetSums, items: Span, weights: Span) -> None:
 def _sum_node(criterion: TargetSums, ids: Span, weights: Span) -> float:
     restart(criterion, ids, weights)
     weight = _accumulate(criterion, ids, weights, 0, len(ids), 1, 0.0)
-    for output in range(len(criterion.totals)):
+    for output in range(_n_outputs(criterion)):
         criterion.totals[output] = criterion.left[output]
     criterion.squares[0] = _sum_squares(criterion, ids, weights)
     return weight
@@ -95,7 +111,7 @@ def _add_rows(
 
 @leave_out_rows.register(TargetSums)
 def _leave_out_rows(criterion: TargetSums, items: Span, weights: Span, begin: int, weight: float) -> float:
-    for output in range(len(criterion.totals)):
+    for output in range(_n_outputs(criterion)):
         criterion.left[output] = criterion.totals[output]
     return _accumulate(criterion, items, weights, len(items) - 1, begin - 1, -1, weight)
 
@@ -119,9 +135,9 @@ def _side_total(criterion: TargetSums, output: int, on_left: bool) -> float:
 @part
 def _variance(criterion: TargetSums, squares: float, weight: float, on_left: bool) -> float:
     variance = squares / weight
-    for output in range(len(criterion.totals)):
+    for output in range(_n_outputs(criterion)):
         variance -= squared_mean(_side_total(criterion, output, on_left), weight)
-    return variance / len(criterion.totals)
+    return variance / _n_outputs(criterion)
 
 
 @node_impurity.register(SweptSquaredError)
@@ -142,7 +158,7 @@ def _side_variances(criterion: TargetSums, items: Span, weights: Span, n_left: i
 @proxy.register(SweptSquaredError)
 def _squared_error_proxy(criterion: TargetSums, n_left: int, sides: Sides, to_beat: float) -> float:
     left_squares = right_squares = 0.0
-    for output in range(len(criterion.totals)):
+    for output in range(_n_outputs(criterion)):
         left = criterion.left[output]
         right = criterion.totals[output] - left
         left_squares, right_squares = left_squares + left * left, right_squares + right * right
@@ -151,7 +167,7 @@ def _squared_error_proxy(criterion: TargetSums, n_left: int, sides: Sides, to_be
 
 @part
 def _deviance(criterion: TargetSums, items: Span, weights: Span, weight: float, on_left: bool) -> float:
-    deviance, n_outputs = 0.0, len(criterion.totals)
+    deviance, n_outputs = 0.0, _n_outputs(criterion)
     for output in range(n_outputs):
         total = _side_total(criterion, output, on_left)
         if total <= _NO_MASS:
@@ -181,7 +197,7 @@ def _side_deviances(criterion: TargetSums, items: Span, weights: Span, n_left: i
 @proxy.register(Poisson)
 def _poisson_proxy(criterion: TargetSums, n_left: int, sides: Sides, to_beat: float) -> float:
     table, ceiling = criterion.rough_logs, 0.0
-    for output in range(len(criterion.totals)):
+    for output in range(_n_outputs(criterion)):
         left = criterion.left[output]
         right = criterion.totals[output] - left
         if left <= _NO_MASS or right <= _NO_MASS:
@@ -192,7 +208,7 @@ def _poisson_proxy(criterion: TargetSums, n_left: int, sides: Sides, to_beat: fl
     if len(table) and ceiling < to_beat:
         return -np.inf
     left_sum = right_sum = 0.0
-    for output in range(len(criterion.totals)):
+    for output in range(_n_outputs(criterion)):
         left = criterion.left[output]
         right = criterion.totals[output] - left
         left_sum, right_sum = (

@@ -30,20 +30,6 @@ def stable_partition(items: Span, cut: int, also_left: int, n_left: int, ids: Sp
 
 
 @part
-def exchange_partition(items: Span, cut: int, also_left: int) -> int:
-    """Part the items as scikit-learn does: a right one is exchanged with the last not yet examined."""
-    item, front, end = items[0], 0, len(items)
-    for _ in range(len(items) - 1):
-        from_front, from_back = items[front + 1], items[end - 1]
-        left = goes_left(item, cut, also_left)
-        items[where(left, front, end - 1)] = item
-        front, end = front + left, end - 1 + left
-        item = where(left, from_front, from_back)
-    items[front] = item
-    return front + goes_left(item, cut, also_left)
-
-
-@part
 def move_missing_last(items: Span, missing_key: int) -> int:
     """Returns the number of items that are not missing."""
     i, last = 0, len(items) - 1

@@ -7,14 +7,13 @@ from ..nodes import (
     apply_split,
     draw_threshold,
     finish_split,
+    offer_cut,
     open_node,
-    record_cut,
     sole_class,
     start_tree,
     try_feature,
     write_value,
 )
-from ..toolkit.jit import part
 from ..toolkit.lanes import where
 from ..toolkit.scalars import greater, widen
 from ..toolkit.spans import Record, Span, window
@@ -28,10 +27,11 @@ from .criteria import (
     sum_node,
     write_mean,
 )
+from .exchange import exchange_partition
 from .gather import gather_items, is_sparse
-from .partition import count_left, exchange_partition, move_missing_last, rotate, stable_partition
+from .partition import count_left, move_missing_last, rotate, stable_partition
 from .sorting import sort_items
-from .state import Sweep
+from .state import BestSweep, RandomSweep, Sweep
 from .sweep import advance, leaves_enough_rows, score_cut, sweep_cuts
 
 
@@ -56,9 +56,10 @@ def _open_node(search: Sweep, node: Record, rules: Rules) -> None:
         node.impurity = node_impurity(search.criterion, ids, search.weights, node.weight)
 
 
-@part
-def _try_every_cut(search: Sweep, node: Record, feature: int, items: Span, low: int, high: int) -> bool:
+@try_feature.register(BestSweep)
+def _try_every_cut(search: Sweep, node: Record, feature: int, stream: Span) -> bool:
     column = search.columns.info[feature]
+    items, low, high = gather_items(search, node, column, needs_every_row(search.criterion))
     if low == high:
         return False
     n_numbers = move_missing_last(items, high) if high == column.missing_key else len(items)
@@ -74,11 +75,10 @@ def _try_every_cut(search: Sweep, node: Record, feature: int, items: Span, low: 
     return True
 
 
-@part
-def _try_one_cut(
-    search: Sweep, node: Record, feature: int, items: Span, low: int, high: int, stream: Span
-) -> bool:
+@try_feature.register(RandomSweep)
+def _try_one_cut(search: Sweep, node: Record, feature: int, stream: Span) -> bool:
     column = search.columns.info[feature]
+    items, low, high = gather_items(search, node, column, needs_every_row(search.criterion))
     search.state[0].parted_by = -1
     if is_constant(search.columns, column, low, high):
         return False
@@ -89,7 +89,7 @@ def _try_one_cut(
             high = greater(high, where(item_key(items[i]) == HIGHEST_KEY, low, item_key(items[i])))
     threshold, missing_left = draw_threshold(stream, low, high, has_missing)
     cut, n_zeros = key_at_most(threshold), node.n_rows - len(items)
-    n_items_left = exchange_partition(items, cut, where(missing_left, HIGHEST_KEY, cut))
+    n_items_left = exchange_partition(items, cut, where(missing_left, HIGHEST_KEY, cut), search.sorting.marks)
     search.state[0].parted_by = feature
     zeros_left = n_zeros > 0 and cut >= 0
     n_left = n_items_left + zeros_left * n_zeros
@@ -97,20 +97,8 @@ def _try_one_cut(
         restart(search.criterion, items, search.weights)
         left_weight = advance(search, node, items, 0, n_items_left, 0.0, zeros_left)
         score = score_cut(search, node, widen(column.sign), n_left, left_weight, node.score)
-        if score > node.score:
-            record_cut(node, score, feature, cut, missing_left)
-            node.threshold = threshold
+        offer_cut(node, score, feature, cut, missing_left, threshold)
     return True
-
-
-@try_feature.register(Sweep)
-def _try_feature(search: Sweep, node: Record, feature: int, stream: Span) -> bool:
-    items, low, high = gather_items(
-        search, node, search.columns.info[feature], needs_every_row(search.criterion)
-    )
-    if search.random:
-        return _try_one_cut(search, node, feature, items, low, high, stream)
-    return _try_every_cut(search, node, feature, items, low, high)
 
 
 @apply_split.register(Sweep)
@@ -122,10 +110,10 @@ def _apply_split(search: Sweep, node: Record) -> tuple[float, float]:
     if search.any_order:
         n_left = count_left(items, cut, also_left)
         stable_partition(items, cut, also_left, n_left, ids)
-    elif search.random and search.state[0].parted_by == node.feature:
+    elif search.state[0].parted_by == node.feature:
         n_left = count_left(items, cut, also_left)
     else:
-        n_left = exchange_partition(items, cut, also_left)
+        n_left = exchange_partition(items, cut, also_left, search.sorting.marks)
     for i in range(len(ids) if is_sparse(search) else 0):
         search.places[item_row(ids[i])] = node.start + i
     finish_split(node, n_left, high == column.missing_key)

@@ -8,6 +8,7 @@ from ..toolkit.jit import part
 from ..toolkit.lanes import LANES, lane_numbers, load, repeated, store, where
 from ..toolkit.scalars import bit_length, greater, lesser
 from ..toolkit.spans import Span, window
+from .exchange import exchange_partition
 
 _INSERTION_ROWS = 15  # scikit-learn sorts this many stably
 MOST_ROWS_COUNTED = 64
@@ -19,6 +20,7 @@ class SortScratch(NamedTuple):
     counts: Span
     keys: Span  # MOST_ROWS_COUNTED, like the next
     places: Span
+    marks: Span
     stack: Span
 
 
@@ -86,27 +88,17 @@ def _heapsort(items: Span) -> None:
 
 
 @part
-def _partition(items: Span) -> tuple[int, int]:
-    """Part the items three ways about a median of three. Returns where the equal ones begin and end.
-
-    The original examines the item at the front, and after sending one to the back, the item that it
-    displaced. Here both are read ahead, and no step branches.
-    """
-    n = len(items)
-    a, b, c = item_key(items[0]), item_key(items[n // 2]), item_key(items[n - 1])
+def _partition(items: Span, marks: Span) -> tuple[int, int]:
+    """Part the items three ways about a median of three. Returns where the equal ones begin and end."""
+    a, b, c = item_key(items[0]), item_key(items[len(items) // 2]), item_key(items[len(items) - 1])
     pivot = greater(lesser(a, b), lesser(greater(a, b), c))
-    first_equal, last_equal = pivot << 32, (pivot << 32) | 0xFFFFFFFF
-    item, n_below, front, end = items[0], 0, 0, n
-    for _ in range(n - 1):
-        from_front, from_back = items[front + 1], items[end - 1]
-        below, above = item < first_equal, item > last_equal
-        items[front] = items[n_below]
-        items[where(above, end - 1, where(below, n_below, front))] = item
-        n_below, front, end = n_below + below, front + 1 - above, end - above
-        item = where(above, from_back, from_front)
-    items[front] = items[n_below]
-    items[where(item < first_equal, n_below, front)] = item
-    return n_below + (item < first_equal), end - (item > last_equal)
+    end, n_below = exchange_partition(items, pivot, pivot, marks), 0
+    for i in range(end):  # a lower item changes places with the first equal one
+        item = items[i]
+        at = where(item_key(item) < pivot, n_below, i)
+        items[i], items[at] = items[at], item
+        n_below += item_key(item) < pivot
+    return n_below, end
 
 
 @part
@@ -137,7 +129,7 @@ def sort_items(items: Span, scratch: SortScratch, tie_rate: float, any_order: bo
         if budget == 0:
             _heapsort(stretch)
             continue
-        begin, end = _partition(stretch)
+        begin, end = _partition(stretch, scratch.marks)
         stack[top], stack[top + 1], stack[top + 2] = start + end, size - end, budget - 1
         stack[top + 3], stack[top + 4], stack[top + 5] = start, begin, budget - 1
         top += 6

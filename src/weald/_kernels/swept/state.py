@@ -18,9 +18,10 @@ TREE_STATE = np.dtype(
 
 
 class Sweep(NamedTuple):
+    """The fields of both `BestSweep` and `RandomSweep`."""
+
     columns: Columns
     criterion: Any
-    random: bool
     any_order: bool  # sums are exact, so rows stay in ascending order and may be sorted by any method
     constrained: bool
     state: Span  # one TREE_STATE
@@ -30,3 +31,11 @@ class Sweep(NamedTuple):
     keys: Span
     items: Span
     sorting: SortScratch
+
+
+class BestSweep(Sweep):
+    __slots__ = ()
+
+
+class RandomSweep(Sweep):
+    __slots__ = ()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..columns import keys_are_close
 from ..keys import item_key
-from ..nodes import record_cut, threshold_between
+from ..nodes import offer_cut, threshold_between
 from ..toolkit.jit import part
 from ..toolkit.lanes import where
 from ..toolkit.scalars import lesser, widen
@@ -82,5 +82,5 @@ def sweep_cuts(search: Sweep, node: Record, feature: int, items: Span, first: in
         below = above
         i, zeros_passed = i + (not at_gap), where(at_gap, n_zeros, zeros_passed)
     if best > node.score:
-        record_cut(node, best, feature, best_below, first > 0)
-        node.threshold = threshold_between(search.columns, column, best_below, best_above)
+        threshold = threshold_between(search.columns, column, best_below, best_above)
+        offer_cut(node, best, feature, best_below, first > 0, threshold)

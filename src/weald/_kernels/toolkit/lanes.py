@@ -74,6 +74,7 @@ _define_operator([operator.sub], "sub", "fsub")
 _define_operator([operator.mul], "mul", "fmul")
 _define_operator([operator.truediv], "sdiv", "fdiv")
 _define_operator([operator.and_], "and_", "and_")
+_define_operator([operator.or_], "or_", "or_")
 _define_operator([operator.lshift], "shl", "shl")
 _define_operator([operator.rshift], "ashr", "ashr")
 for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
@@ -163,13 +164,13 @@ def _as_floats(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return builder.sitofp(args[0], context.get_value_type(sig.return_type))
 
 
-def as_int32(integers: Lanes) -> Lanes:
-    return integers.astype(np.int32)
+def as_int64(integers: Lanes) -> Lanes:
+    return integers.astype(np.int64)
 
 
-@primitive(as_int32, lambda integers: LanesType(types.int32))
-def _as_int32(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    return builder.trunc(args[0], context.get_value_type(sig.return_type))
+@primitive(as_int64, lambda integers: LanesType(types.int64))
+def _as_int64(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.sext(args[0], context.get_value_type(sig.return_type))
 
 
 def where(mask: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:

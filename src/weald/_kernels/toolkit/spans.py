@@ -8,6 +8,7 @@ A span supports `len`, `span[i]` and `window`. Integers are read as int64 and na
 import operator
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 from numba.core import cgutils, config, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
@@ -92,6 +93,16 @@ def _window(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return cgutils.make_anonymous_struct(
         builder, [address(context, builder, args[0], args[1], sig.args[1], size), size]
     )
+
+
+def padded(span: Span, n_spare: int) -> Span:
+    """A window with the elements that follow it, for lanes that run past its end."""
+    return np.lib.stride_tricks.as_strided(span, (len(span) + n_spare,))
+
+
+@primitive(padded, lambda span, n_spare: span)
+def _padded(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.insert_value(args[0], builder.add(builder.extract_value(args[0], 1), args[1]), 1)
 
 
 def spans(value: T) -> T:

@@ -1,0 +1,55 @@
+"""scikit-learn's partition, with its result worked out instead of stepped through.
+
+It examines the first item; one that goes right is exchanged with the last not yet examined. In the end,
+the k-th right item of the left zone has given its place to the k-th left item from the back; the right zone
+has moved down by one; and those right items fill its last place and the holes that the left items left.
+"""
+
+from ..toolkit.jit import part
+from ..toolkit.lanes import LANES, bits, lane_numbers, load, store, where
+from ..toolkit.scalars import bit_count, bit_length, lesser
+from ..toolkit.spans import Span, padded
+
+WORD = 2 * LANES  # items to a word of marks
+
+
+@part
+def _mark_left(items: Span, cut: int, also_left: int, marks: Span) -> int:
+    """Set a bit for each item that goes left, and count them."""
+    source, n_left, word = padded(items, WORD), 0, 0
+    for first in range(0, len(items), WORD):
+        left = 0
+        for lane in range(0, WORD, LANES):
+            keys = load(source, first + lane) >> 32
+            left |= bits((keys <= cut) | (keys == also_left)) << lane
+        left &= (1 << lesser(len(items) - first, WORD)) - 1
+        marks[word], word, n_left = left, word + 1, n_left + bit_count(left)
+    return n_left
+
+
+@part
+def exchange_partition(items: Span, cut: int, also_left: int, marks: Span) -> int:
+    """Keys up to `cut`, and `also_left`, go left. Returns their number. WORD spare items must follow."""
+    n, n_left = len(items), _mark_left(items, cut, also_left, marks)
+    roomy = padded(items, WORD)
+    displaced = roomy[n_left]
+    for i in range(n_left, n, LANES):
+        store(roomy, i, where(lane_numbers() < n - 1 - i, load(roomy, i + 1), load(roomy, i)))
+    hole, back = n - 1, (n - 1) // WORD
+    lefts = marks[back]
+    for front in range((n_left + WORD - 1) // WORD):
+        rights = ~marks[front] & ((1 << lesser(n_left - front * WORD, WORD)) - 1)
+        while rights:
+            while not lefts:
+                back -= 1
+                lefts = marks[back]
+            first, last = bit_count((rights & -rights) - 1), bit_length(lefts) - 1
+            rights, lefts = rights & (rights - 1), lefts ^ (1 << last)
+            to_right, from_back = front * WORD + first, back * WORD + last
+            items[hole], items[to_right] = (
+                items[to_right],
+                where(from_back == n_left, displaced, items[from_back - 1]),
+            )
+            hole = from_back - 1
+    roomy[where(hole < n_left, n_left, hole)] = where(hole < n_left, roomy[n_left], displaced)
+    return n_left
