@@ -17,8 +17,26 @@ import weald
 from benchmarks.tables import load, split
 from benchmarks.timing import best_seconds, print_ratios
 
-CLASSIFICATION = ["digits", "adult", "letter", "magic", "electricity", "covertype_15k", "synthetic_50000", "synthetic_500000"]
-REGRESSION = ["abalone", "bike_sharing", "california_housing", "cpu_act", "diamonds", "elevators", "house_16h", "kin8nm"]
+CLASSIFICATION = [
+    "digits",
+    "adult",
+    "letter",
+    "magic",
+    "electricity",
+    "covertype_15k",
+    "synthetic_50000",
+    "synthetic_500000",
+]
+REGRESSION = [
+    "abalone",
+    "bike_sharing",
+    "california_housing",
+    "cpu_act",
+    "diamonds",
+    "elevators",
+    "house_16h",
+    "kin8nm",
+]
 LARGER = ["adult", "electricity", "synthetic_50000", "synthetic_500000"]
 
 
@@ -35,7 +53,9 @@ def timed_fit(module, name, X, y, n_trees, **options):
 def check_same(ours, theirs):
     for our_tree, their_tree in zip(ours, theirs, strict=True):
         for name in ("feature", "threshold", "impurity", "value"):
-            np.testing.assert_array_equal(getattr(our_tree.tree_, name), getattr(their_tree.tree_, name), name)
+            np.testing.assert_array_equal(
+                getattr(our_tree.tree_, name), getattr(their_tree.tree_, name), name
+            )
 
 
 def against_sklearn(name, X, y, n_trees):
@@ -76,7 +96,10 @@ def classification(X, y, X_new, intelex, most_trees):
         "fit: sklearn": sklearn_fit / fit,
         "fit: intelex": intelex_fit / fit,
         "extra trees: sklearn": sklearn_extra / extra,
-        **{f"batch: {name}": peer / ours for name, peer in zip(("sklearn", "intelex", "onnx"), peers, strict=True)},
+        **{
+            f"batch: {name}": peer / ours
+            for name, peer in zip(("sklearn", "intelex", "onnx"), peers, strict=True)
+        },
         "one row: onnx": one_by_one(onnx, X_new) / one_by_one(model.predict_proba, X_new),
         "size: sklearn": len(pickle.dumps(reference)) / len(pickle.dumps(model)),
     }
@@ -89,7 +112,9 @@ def regression(X, y, X_new, intelex, most_trees):
             ours, theirs, _, _ = against_sklearn(name, X, targets, n_trees)
             ratios[f"{label}{suffix}: sklearn"] = theirs / ours
     rounded, _ = timed_fit(weald, "RandomForestRegressor", X, y / 7, n_trees, match_sklearn=False)
-    ratios["match_sklearn=False: intelex"] = timed_fit(intelex, "RandomForestRegressor", X, y / 7, n_trees)[0] / rounded
+    ratios["match_sklearn=False: intelex"] = (
+        timed_fit(intelex, "RandomForestRegressor", X, y / 7, n_trees)[0] / rounded
+    )
     return ratios
 
 
@@ -102,7 +127,11 @@ def threads(X, y, X_new, intelex, most_trees):
     return {"fit: one thread": fits[0] / fits[1], "batch: one thread": predictions[0] / predictions[1]}
 
 
-PARTS = {"classification": (classification, CLASSIFICATION), "regression": (regression, REGRESSION), "threads": (threads, LARGER)}
+PARTS = {
+    "classification": (classification, CLASSIFICATION),
+    "regression": (regression, REGRESSION),
+    "threads": (threads, LARGER),
+}
 
 
 def main():

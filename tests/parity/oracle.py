@@ -7,7 +7,17 @@ import sklearn.tree
 
 import weald
 
-TREE_ARRAYS = ["children_left", "children_right", "feature", "threshold", "impurity", "n_node_samples", "weighted_n_node_samples", "missing_go_to_left", "value"]
+TREE_ARRAYS = [
+    "children_left",
+    "children_right",
+    "feature",
+    "threshold",
+    "impurity",
+    "n_node_samples",
+    "weighted_n_node_samples",
+    "missing_go_to_left",
+    "value",
+]
 # scikit-learn 1.10 changed the random splitter's draws for a column with NaN, and weald follows it.
 RANDOM_CUTS_AGREE_ON_NAN = not sklearn.__version__.startswith("1.9.")
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.blocks import FOUND_INFINITE, FOUND_MISSING, fill_dense, fill_sparse
+from .._kernels.few_rows import mean_of_few
 from .._kernels.sinks import Leaves, Sums
 from .._kernels.walk import WALKERS, Block, Forest, walk_block
 from .buffers import Array, flat, strided
@@ -16,13 +17,11 @@ from .trees import Trees
 
 _KEYS_A_BLOCK = 2**18  # stays in the second-level cache beside a tree
 _MOST_ROWS_A_BLOCK = 2**14
+_FEW_ROWS = 16
 _FEWEST_WALKERS = 256
 _WALKS_A_THREAD = 2**15  # fewer do not repay starting one
 _EVERY_ROW, _NO_CODES = np.empty(0, np.uint8), np.empty(0, np.int32)
-
-
-class InfiniteInputError(ValueError):
-    """A value is infinite, or too large for float32."""
+_INFINITE = "Input X contains infinity or a value too large for dtype('float32')."
 
 
 class _Blocks:
@@ -70,7 +69,7 @@ class _Blocks:
     def _fill(self, rows: Array) -> None:
         found = fill_dense(*strided(rows), len(rows), rows.shape[1], self.keys, self.twin)
         if found & FOUND_INFINITE:
-            raise InfiniteInputError("Input X contains infinity or a value too large for dtype('float32').")
+            raise ValueError(_INFINITE)
         if found & FOUND_MISSING and not self.twin:
             self.twin = 1 << (self.forest.column_bits - 1)
             self.keys = np.empty(self.n_rows * self.stride, np.int32)
@@ -121,7 +120,25 @@ def sum_values(trees: Trees, X: Any, n_jobs: int | None = None, wanted: Array = 
     return totals
 
 
+def _mean_of_few(forest: Forest, X: Array) -> Array:
+    n_rows, n_walkers = len(X), _FEWEST_WALKERS + WALKERS
+    means = np.zeros((n_rows, forest.value_width))
+    scratch = np.empty(3 * n_walkers + (n_rows << forest.column_bits), np.int64)
+    table = X.ravel() if X.flags.writeable else X.flatten()
+    if mean_of_few(forest, table, n_rows, scratch, n_walkers, means.ravel()) & FOUND_INFINITE:
+        raise ValueError(_INFINITE)
+    return means
+
+
 def mean_values(trees: Trees, X: Any, n_jobs: int | None = None) -> Array:
+    forest = trees.for_walking
+    if (
+        type(X) is np.ndarray
+        and 0 < len(X) <= _FEW_ROWS
+        and X.shape[1] == trees.n_features
+        and not len(forest.category_columns)
+    ):
+        return _mean_of_few(forest, X)
     totals = sum_values(trees, X, n_jobs)
     totals /= len(trees)
     return totals

@@ -3,19 +3,18 @@
 import numpy as np
 
 from .keys import HIGHEST_KEY, INFINITY_KEY, LOWEST_KEY, float_key
-from .toolkit.jit import kernel
+from .toolkit.jit import kernel, part
 from .toolkit.lanes import where
 from .toolkit.spans import Span, spans
 
 FOUND_MISSING, FOUND_INFINITE = 1, 2
 
 
-@kernel
-def fill_dense(
+@part
+def fill_rows(
     table: Span, row_step: int, column_step: int, n_rows: int, n_columns: int, keys: Span, twin: int
 ) -> int:
     """Write each row's keys and, if `twin` is not 0, that far on, its copy. Returns the FOUND flags."""
-    table, keys = spans((table, keys))
     stride, found = twin + 1 + n_columns, 0
     for row in range(n_rows):
         first = row * stride
@@ -27,6 +26,13 @@ def fill_dense(
             if abs(key) >= INFINITY_KEY:
                 found |= where(key == HIGHEST_KEY, FOUND_MISSING, FOUND_INFINITE)
     return found
+
+
+@kernel
+def fill_dense(
+    table: Span, row_step: int, column_step: int, n_rows: int, n_columns: int, keys: Span, twin: int
+) -> int:
+    return fill_rows(spans(table), row_step, column_step, n_rows, n_columns, spans(keys), twin)
 
 
 @kernel

@@ -128,10 +128,9 @@ def order_categories(forest: Forest, block: Block, tree: int) -> None:
                 block.keys[row * block.stride + column + twin] = where(key == HIGHEST_KEY, LOWEST_KEY, key)
 
 
-@kernel
-def walk_block(sink: Any, forest: Forest, block: Block) -> None:
+@part
+def walk_trees(sink: Any, forest: Forest, block: Block) -> None:
     """Hand the sink every tree's leaves. When rows are few, several trees are walked at once."""
-    sink, forest, block = spans((sink, forest, block))
     n_trees = len(forest.node_starts) - 1
     at_once = (len(block.walkers) - WALKERS) // block.n_rows
     if len(block.wanted) or len(forest.category_columns):
@@ -146,3 +145,8 @@ def walk_block(sink: Any, forest: Forest, block: Block) -> None:
         for i in range(n_now):
             rows, leaves = window(block.places, i * each, each), window(block.leaves, i * each, each)
             collect(sink, forest, block, first + i, rows, leaves)
+
+
+@kernel
+def walk_block(sink: Any, forest: Forest, block: Block) -> None:
+    walk_trees(spans(sink), spans(forest), spans(block))
