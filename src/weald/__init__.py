@@ -19,6 +19,7 @@ _HOMES: dict[str, str] = {
     "DeepForestClassifier": "weald.cascade.classifier",
     "DeepForestRegressor": "weald.cascade.regressor",
     "MultiGrainedScanner": "weald.cascade.scanning",
+    "WeightedForestClassifier": "weald.weighting.estimator",
     "from_sklearn": "weald.forest.conversion",
     "compare": "weald.evaluation",
     "read_table": "weald.io.tables",

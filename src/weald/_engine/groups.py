@@ -48,6 +48,18 @@ class GroupBootstrap:
     def __getstate__(self) -> dict[str, Any]:
         return {"groups": self.groups, "row_weights": self.row_weights, "share": self.share}
 
+    def _check_loaded(self) -> None:
+        groups = self.groups
+        numbered = (
+            groups.dtype.kind == "i" and groups.ndim == 1 and 0 <= groups.min() <= groups.max() < len(groups)
+        )
+        if not (numbered and 0 < self.share * len(groups) < 2**31 and self._places[1]):
+            raise ValueError("a bad sample of groups")
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.groups)
+
     @cached_property
     def _places(self) -> tuple[Array, int]:
         """Each row's place among the groups that weigh anything: a tree must not draw only empty ones."""

@@ -80,7 +80,9 @@ def _configure(estimator: Any, parameters: dict[str, Any]) -> None:
         close = get_close_matches(name, known, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
         raise ValueError(f"--set: {type(estimator).__name__} has no parameter {name!r}. {hint}")
-    ours = {"verbose": int(sys.stderr.isatty()), "oob_score": (known | parameters).get("bootstrap", True)}
+    asked = known | parameters
+    leaves_out = asked.get("bootstrap", True) and asked.get("votes", "out_of_bag") == "out_of_bag"
+    ours = {"verbose": int(sys.stderr.isatty()), "oob_score": leaves_out}
     estimator.set_params(**{name: value for name, value in ours.items() if name in known} | parameters)
 
 

@@ -15,6 +15,7 @@ class Family(NamedTuple):
 MODELS = {
     "forest": Family("RandomForestClassifier", "RandomForestRegressor"),
     "extra-trees": Family("ExtraTreesClassifier", "ExtraTreesRegressor"),
+    "weighted": Family("WeightedForestClassifier"),
 }
 
 

@@ -37,7 +37,7 @@ def exercises() -> list[Callable[[], None]]:
         for criterion in _CRITERIA[task]
     ]
     steps += [partial(_use_family, name) for name in MODELS]
-    return [*steps, _use_huge_tree]
+    return [*steps, _use_vote_weights, _use_huge_tree]
 
 
 def _table(n_rows: int = 60) -> tuple[Any, Any]:
@@ -71,6 +71,13 @@ def _use_family(name: str) -> None:
     for task, family in MODELS[name]._asdict().items():
         if family:
             make_model(name, task).fit(X, y if task == "classification" else X[:, 0]).predict(X)
+
+
+def _use_vote_weights() -> None:
+    """A vote takes two bytes once there are more than 255 classes."""
+    X, y = _table(600)
+    for labels in (y, X[:, 0].argsort() // 2):
+        weald.WeightedForestClassifier.as_published(n_estimators=2, max_epochs=1).fit(X, labels).predict(X)
 
 
 def _use_huge_tree() -> None:

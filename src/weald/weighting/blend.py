@@ -17,6 +17,11 @@ class Blend:
     shares: Array  # by voter; they sum to 1
     calibration: Calibration
 
+    def _check_loaded(self) -> None:
+        convex = self.shares.ndim == 1 and self.shares.min() >= 0 and np.isclose(self.shares.sum(), 1)
+        if not (convex and isinstance(self.calibration, Calibration)):
+            raise ValueError("a blend has bad shares or no calibration")
+
     def apply(self, vectors: Sequence[Array]) -> Array:
         """Probabilities from each voter's rows x classes."""
         return self.calibration.apply(mix(self.shares, vectors), overwrite=True)

@@ -6,7 +6,6 @@ With a = 1 and the rest 0 that changes next to nothing, and the penalties pull t
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -24,8 +23,15 @@ _FEWEST_ROWS_A_CLASS = 100
 class Calibration:
     terms: Array  # a, b, e for each class, f for each class
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"terms": self.terms}
+    def _check_loaded(self) -> None:
+        terms = self.terms
+        shaped = terms.dtype == np.float64 and terms.shape == (2 + 2 * self.n_classes,)
+        if not (shaped and np.abs(terms).max() <= LARGEST_TERM):
+            raise ValueError("a calibration has bad terms")
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.terms) // 2 - 1
 
     @cached_property
     def _for_kernel(self) -> tuple[Array, Array]:
@@ -36,7 +42,7 @@ class Calibration:
     def apply(self, shares: Array, overwrite: bool = False) -> Array:
         """Rows x classes, like `shares`, whose rows are first scaled to sum to 1. NaN stays NaN."""
         table = np.array(shares, np.float64, order="C", copy=None if overwrite else True)
-        if 2 + 2 * table.shape[1] != len(self.terms):
+        if table.shape[1] != self.n_classes:
             raise ValueError(f"This calibration is not for {table.shape[1]} classes.")
         calibrate_rows(table.reshape(-1), *self._for_kernel)
         return table

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.buffers import Array, flat
+from .._engine.buffers import Array, aligned, flat
 from .._engine.predict import walk
 from .._engine.trees import Trees
 from .._kernels.toolkit.lanes import LANES
@@ -72,16 +72,22 @@ class Votes:
     def has_votes(self) -> Array:
         return np.diff(self.poll.voted_starts) > 0
 
+    def _zeros(self) -> Array:
+        """Classes x padded voters. Lanes that straddle cache lines would take twice as long."""
+        table = aligned(self.n_classes * self.poll.stride, np.float64)
+        table[:] = 0
+        return table.reshape(self.n_classes, -1)
+
     def loss(self, weights: Array, rows: Rows, as_logits: bool, gradient: Array = _NO_GRADIENT) -> float:
         """The rows' mean cross-entropy, with summed weights read as logits or else as shares."""
-        by_class = np.zeros((self.n_classes, self.poll.stride))
+        by_class = self._zeros()
         by_class[:, : self.n_voters] = weights.T
         return vote_loss(
             self.poll, *rows, by_class.reshape(-1), as_logits, np.empty(self.n_classes), gradient
         )
 
     def loss_and_gradient(self, weights: Array, rows: Rows, as_logits: bool) -> tuple[float, Array]:
-        gradient = np.zeros((self.n_classes, self.poll.stride))
+        gradient = self._zeros()
         return self.loss(weights, rows, as_logits, gradient.reshape(-1)), gradient[:, : self.n_voters].T
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from weald._columns.inputs import Inputs
 from weald._columns.scaling import Scaling
 from weald._columns.schema import CATEGORY, KINDS, ORDERED, Column, Schema
+from weald._engine.groups import GroupBootstrap
 from weald._engine.samples import AllRows, Bootstrap
 from weald._engine.table import MAX_COLUMNS, MAX_ROWS
 from weald._engine.trees import Trees
@@ -89,7 +90,8 @@ def _check_tree_model(model: TreeModel) -> None:
         require(len(trees) == 1, "a single tree holds several")
     if isinstance(model, BaseForest):
         require(_is_vector(model._seeds, "iu", len(trees)), "the trees and their seeds disagree")
-        require(isinstance(getattr(model, "_bag", None), AllRows | Bootstrap | None), "a bad sample of rows")
+        bag = getattr(model, "_bag", None)
+        require(isinstance(bag, AllRows | Bootstrap | GroupBootstrap | None), "a bad sample of rows")
 
 
 @_check.register

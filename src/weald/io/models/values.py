@@ -82,7 +82,7 @@ def _state_of(value: Any) -> dict[str, Any]:
     if isinstance(value, Trees):
         return trees_state(value)
     if isinstance(value, BaseEstimator):
-        return value.__getstate__()
+        return getattr(value, "_state_to_save", value.__getstate__)()
     if isinstance(value, tuple):
         return value._asdict()  # type: ignore[attr-defined]
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
