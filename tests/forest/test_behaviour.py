@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.metrics import explained_variance_score
 from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 import weald
 from tests.forest.tables import BAGGING, FORESTS, NAMES, TREES, answers, small, table
@@ -156,6 +157,16 @@ def test_feature_names(name):
     assert not hasattr(model.fit(X, y), "feature_names_in_")
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_the_same_metadata_is_requested(name):
+    with sklearn.config_context(enable_metadata_routing=True):
+        ours, theirs = (get_routing_for_object(model) for model in (small(name), namesake(name)()))
+    for method in ("fit", "score", "predict"):
+        offered = ["sample_weight", "check_input"]
+        assert ours.consumes(method, offered) == theirs.consumes(method, offered)
+    assert name in BAGGING or str(ours) == str(theirs)
+
+
 @pytest.mark.parametrize("name", TREES + FORESTS)
 def test_weights_are_routed(name):
     X, y = table(name)
@@ -166,7 +177,6 @@ def test_weights_are_routed(name):
         result = cross_validate(
             make_pipeline(model), X, y, cv=folds, params={"w": weights}, return_estimator=True
         )
-        assert str(small(name).get_metadata_routing()) == str(namesake(name)().get_metadata_routing())
     assert_same_trees(result["estimator"][0][-1], small(name).fit(X[:100], y[:100], weights[:100]))
 
 

@@ -24,7 +24,7 @@ from .._engine.trees import Trees
 from .bagged_estimators import fit_members, left_out_totals, member_answers, takes_weights
 from .bagged_trees import as_own_tree, grow_members, join_members
 from .bags import Bags
-from .base import Convertible
+from .base import Convertible, ask_for_weights
 from .checks import BOOLEAN, NONE, Rule, all_or_nothing, check_parameters, fraction, integer
 from .ensemble import Ensemble, check_same_classes, score_left_out
 from .parameters import count_draws, count_features
@@ -124,6 +124,10 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
     def _learn_bags(self, n_rows: int, n_features: int, weights: Array | None) -> Bags:
         if weights is not None and weights.min() < 0:
             raise ValueError("Bagging draws rows by their weights, but probabilities are not non-negative.")
+        if not self.bootstrap and weights is not None:
+            name = type(self).__name__
+            message = f"When fitting {name} with sample_weight it is recommended to use bootstrap=True"
+            warnings.warn(f"{message}, got {self.bootstrap}.", stacklevel=4)
         n_draws = count_draws(self.max_samples, n_rows, weights)
         if not self.bootstrap and n_draws > n_rows:
             raise ValueError(
@@ -131,9 +135,6 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
                 "without replacement."
             )
         if not self.bootstrap and weights is not None:
-            name = type(self).__name__
-            message = f"When fitting {name} with sample_weight it is recommended to use bootstrap=True"
-            warnings.warn(f"{message}, got {self.bootstrap}.", stacklevel=4)
             n_draws = min(n_draws, int(np.count_nonzero(weights / np.sum(weights))))
         if isinstance(self.max_features, Integral) and self.max_features > n_features:
             raise ValueError("max_features must be <= n_features")
@@ -220,7 +221,9 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
         mapping = MethodMapping()
         for caller, callee in callees.items():
             mapping.add(caller=caller, callee=callee)
-        return MetadataRouter(owner=self).add_self_request(self).add(estimator=member, method_mapping=mapping)
+        router = MetadataRouter(owner=self).add(estimator=member, method_mapping=mapping)
+        own = super().get_metadata_routing()
+        return router.add_self_request(own) if ask_for_weights(own) else router
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_joined"}

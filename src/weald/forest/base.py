@@ -16,6 +16,16 @@ from .._engine.trees import Trees
 from .checks import Rule, one_of
 
 
+def ask_for_weights(requests: Any) -> bool:
+    """Request `sample_weight` by default, as scikit-learn's estimators do from 1.10. False before that."""
+    if not hasattr(requests.fit, "add_auto_request"):
+        return False
+    for method in (requests.fit, requests.score):
+        if "sample_weight" in method.requests:
+            method.add_auto_request("sample_weight")
+    return True
+
+
 class Convertible:
     def to_sklearn(self) -> Any:
         """The same model as scikit-learn's own estimator, for tools such as shap, skl2onnx and plot_tree."""
@@ -40,6 +50,10 @@ class TreeModel(Convertible, MultiOutputMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+    def get_metadata_routing(self) -> Any:
+        ask_for_weights(requests := super().get_metadata_routing())
+        return requests
 
     def _fitted_trees(self) -> Trees:
         if "_trees" not in self.__dict__:
