@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn import config_context
 from sklearn.exceptions import NotFittedError
 
 import weald
@@ -162,6 +163,13 @@ def test_class_weights_must_be_finite(name, weight):
         small(name, class_weight={0: weight}).fit(*table(name))
 
 
+def test_assuming_finite_input_skips_no_check_of_a_fit():
+    X, y = table("Regressor")
+    for arguments in ((spoilt(X, np.inf), y), (X, spoilt(y, None)), (X, y, spoilt(y**2, np.nan))):
+        with config_context(assume_finite=True), pytest.raises(ValueError, match="contains"):
+            small("ExtraTreesRegressor").fit(*arguments)
+
+
 def test_a_member_left_without_weight_is_refused():
     member = weald.DecisionTreeClassifier(class_weight={0: 0})
     with pytest.raises(ValueError, match="class weight is zero"):
@@ -239,11 +247,14 @@ def test_any_layout_gives_the_same_model(name, layout, tmp_path):
         np.testing.assert_array_equal(np.asarray(array, float), original)
 
 
-def test_sparse_input_is_neither_changed_nor_needs_to_be_tidy():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("by_column", [False, True])
+def test_sparse_input_is_neither_changed_nor_needs_to_be_tidy(dtype, by_column):
     X, y = table("Classifier")
-    halves = np.repeat(X.astype(np.float32)[:, ::-1] / 2, 2, axis=1)
-    parts = halves.ravel(), np.tile(np.repeat(np.arange(5)[::-1], 2), len(X)), np.arange(len(X) + 1) * 10
-    untidy = sparse.csr_array(parts, X.shape)
+    lines = (X.T if by_column else X).astype(np.float32).astype(dtype)
+    halves, places = (np.repeat(each[:, ::-1], 2, axis=1) for each in (lines / 2, np.indices(lines.shape)[1]))
+    parts = halves.ravel(), places.ravel(), np.arange(len(lines) + 1) * halves.shape[1]
+    untidy = (sparse.csc_array if by_column else sparse.csr_array)(parts, X.shape)
     untidy.indices, untidy.indptr = untidy.indices.astype(np.int64), untidy.indptr.astype(np.int64)
     for array in (untidy.data, untidy.indices, untidy.indptr):
         array.flags.writeable = False

@@ -105,6 +105,15 @@ def test_decision_path(name, max_leaf_nodes):
     assert_same(ours.toarray(), theirs.toarray())
 
 
+def test_is_categorical():
+    X, y = table("Classifier")
+    model = small("RandomForestClassifier")
+    assert not hasattr(model, "is_categorical_")
+    assert model.fit(X, y).is_categorical_ is None
+    model.set_params(categorical_features=[1]).fit(X.round().clip(0), y)
+    assert list(model.is_categorical_) == [False, True, False, False, False]
+
+
 def thinned(X):
     return np.where(np.abs(X) < 0.8, 0, X.round(1))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn import config_context
 from sklearn.utils import assert_all_finite, check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
@@ -14,6 +15,7 @@ from .scaling import Scaling, learn_scaling
 from .schema import Schema, learn_schema
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+always_checked = config_context(assume_finite=False)  # kernels trust their input, whatever the user assumes
 
 
 @dataclass
@@ -100,6 +102,7 @@ def _checked_float32(estimator: Any, X: Any) -> Any:
     return X
 
 
+@always_checked
 def learn_inputs(
     estimator: Any, X: Any, categorical_features: Any = None, known: Inputs | None = None
 ) -> tuple[Any, Inputs]:
@@ -114,6 +117,7 @@ def learn_inputs(
     return inputs._finish(X, as_float32), inputs
 
 
+@always_checked
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Float32 weights stay float32, as scikit-learn's bootstrap draws depend on it."""
     if sample_weight is None:
@@ -133,6 +137,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return weights
 
 
+@always_checked
 def check_target(estimator: Any, y: Any, X: Any) -> Array:
     """y as a finite array of one or two dimensions, as long as X."""
     if y is None:

@@ -109,7 +109,7 @@ def _rescue(values: Array) -> tuple[float, float] | None:
 def learn_scaling(X: Any) -> Scaling | None:
     """None if every column can stay as it is. X is finite, but for NaN."""
     if sparse.issparse(X):
-        X = X.tocsc()
+        X = X.tocsc(copy=True)  # SciPy's min and max tidy a matrix in place
         suspects, (low, high) = np.arange(X.shape[1]), _extremes(X)
     else:
         low, high = _extremes(X[:: max(len(X) // _PROBE_ROWS, 1)])  # a few rows clear most columns

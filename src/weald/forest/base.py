@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted
 
-from .._columns.inputs import Inputs
+from .._columns.inputs import Inputs, always_checked
 from .._columns.labels import encode_labels
 from .._engine.buffers import Array
 from .._engine.predict import mean_values
@@ -54,6 +54,13 @@ class TreeModel(Convertible, MultiOutputMixin, BaseEstimator):
     def get_metadata_routing(self) -> Any:
         ask_for_weights(requests := super().get_metadata_routing())
         return requests
+
+    @property
+    def is_categorical_(self) -> Array | None:
+        """Which features are split as unordered categories; None if none is."""
+        self._fitted_trees()
+        n_levels = self._inputs.n_levels
+        return n_levels > 0 if n_levels is not None and n_levels.any() else None
 
     def _fitted_trees(self) -> Trees:
         if "_trees" not in self.__dict__:
@@ -113,6 +120,7 @@ class Classifying(ClassifierMixin, TreeModel):
 class Regressing(RegressorMixin, TreeModel):
     _task_rules: ClassVar = {"criterion": one_of("squared_error", "absolute_error", "poisson")}
 
+    @always_checked
     def _learn_targets(self, y: Array) -> Targets:
         targets = Targets.numbers(y)
         assert_all_finite(targets.values, input_name="y")
