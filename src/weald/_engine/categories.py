@@ -2,22 +2,30 @@
 
 The order comes from that tree's own rows alone, so no row's target reaches a tree that left the row out.
 A category that the tree has not seen counts as missing.
+
+Sorting by the mean target would make any column of many levels look decisive on those same rows. So a tree
+first estimates how much the levels truly differ, and then sorts by a random draw of each level's effect given
+its rows. Such a draw fits the rows only as well as the true effects would: a strong column gets the order of
+its means, and a useless one a random order.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._kernels.columns import Columns
-from .._kernels.levels import sum_by_level
+from .._kernels.levels import N_SUMS, sum_by_level
 from .buffers import Array, flat, starts
+from .scramble import normals
 
 if TYPE_CHECKING:
     from .targets import Targets
 
 UNSEEN = -1
-_PRIOR_ROWS = 10.0  # a category's mean is shrunk to the tree's as if by this many rows
+_DOUBT = 1.5  # standard errors taken off the estimate of how much levels differ
+_MANY_LONERS = 32  # levels with a single row each; see `_loners`
 
 
 def read_codes(codes: Array, n_levels: Array) -> Array:
@@ -29,7 +37,7 @@ def read_codes(codes: Array, n_levels: Array) -> Array:
 class Categories:
     columns: Array
     starts: Array  # of each column's slots: one for each level, and a last for missing
-    slots: Array  # rows x columns
+    slots: Array  # columns x rows
 
     @classmethod
     def of(cls, X: Any, n_levels: Array | None) -> "Categories | None":
@@ -39,7 +47,7 @@ class Categories:
         columns = np.flatnonzero(n_levels > 2)
         first_slots = starts(n_levels[columns] + 1)
         slots = read_codes(X[:, columns], n_levels[columns]) + first_slots[:-1].astype(np.int32)
-        return cls(columns, first_slots, np.ascontiguousarray(slots))
+        return cls(columns, first_slots, np.ascontiguousarray(slots.T))
 
     @property
     def n_levels(self) -> Array:
@@ -51,11 +59,11 @@ class Categories:
 
     def install(self, columns: Columns, ranked: bool) -> None:
         """Store the codes themselves; the grower looks each up in its tree's order."""
-        n_rows, info, n_places = len(self.slots), columns.info, self.n_spare_values - 2
+        n_rows, info, n_places = self.slots.shape[1], columns.info, self.n_spare_values - 2
         for i, (column, n_levels) in enumerate(zip(self.columns, self.n_levels, strict=True)):
             store = columns.narrow if n_levels < 2**8 else columns.wide
             start = column * n_rows * 4 // store.itemsize
-            store[start : start + n_rows] = self.slots[:, i] - self.starts[i]
+            store[start : start + n_rows] = self.slots[i] - self.starts[i]
             info["start"][column], info["width"][column] = start, store.itemsize
         info["order_at"][self.columns], info["close_span"][self.columns] = self.starts[:-1], 0
         if ranked:
@@ -63,35 +71,68 @@ class Categories:
             info["values_at"][self.columns] = len(columns.values) - n_places - 1
             info["missing_key"][self.columns] = self.n_levels
 
-    def order(self, targets: "Targets", weights: Array, seed: int) -> Array:
-        """Each slot's place in one tree's order, or UNSEEN."""
-        random = np.random.default_rng(seed)
-        sums = np.zeros((self.starts[-1], 2))
-        sum_by_level(self.slots.ravel(), np.abs(weights), flat(targets.project(random)), sums.ravel())
-        tree_weight, tree_total = sums[: self.starts[1]].sum(axis=0)
-        prior = _PRIOR_ROWS * tree_weight / np.count_nonzero(weights)
-        means = (sums[:, 1] + prior * tree_total / tree_weight) / (sums[:, 0] + prior)
-        unseen = sums[:, 0] == 0
-        unseen[self.starts[1:] - 1] = True
-        owner = np.repeat(np.arange(len(self.columns)), self.n_levels + 1)
-        places = np.empty(len(sums), np.int32)
-        places[np.lexsort((random.random(len(sums)), means, unseen, owner))] = (
-            np.arange(len(sums)) - self.starts[owner]
-        )
+    def order(self, targets: "Targets", weights: Array, seeds: Array) -> Array:
+        """Trees x slots: each slot's place in the tree's order, or UNSEEN."""
+        n_slots = int(self.starts[-1])
+        noise, directions = np.split(normals(seeds, n_slots + targets.width), [n_slots], axis=1)
+        sums, bag = np.zeros((len(seeds), n_slots, N_SUMS)), np.empty(weights.shape[1], np.int32)
+        sum_by_level(self.slots.ravel(), flat(weights), flat(targets.project(directions)), bag, sums.ravel())
+        by_kind = np.ascontiguousarray(sums.transpose(2, 0, 1))
+        effects, has_signal = self._draw_effects(by_kind, noise)
+        unseen = (by_kind[0] == 0) | (self._loners(by_kind[0], by_kind[1]) & ~has_signal)
+        unseen[:, self.starts[1:] - 1] = True
+        effects[unseen] = np.inf
+        places = np.empty(effects.shape, np.int32)
+        for first, last in pairwise(self.starts.tolist()):
+            order = effects[:, first:last].argsort(axis=1, kind="stable")
+            np.put_along_axis(places[:, first:last], order, np.arange(last - first), axis=1)
         places[unseen] = UNSEEN
         return places
 
+    def _column_sums(self, by_slot: Array) -> Array:
+        """Trees x slots: the sum over the slots of each slot's column."""
+        return np.add.reduceat(by_slot, self.starts[:-1], axis=1).repeat(np.diff(self.starts), axis=1)
+
+    def _draw_effects(self, sums: Array, noise: Array) -> tuple[Array, Array]:
+        """A draw from each level's posterior in a one-way random-effects model, and whether levels differ.
+
+        The variance between levels is estimated from pairs of different rows of one level, so a row that
+        the bootstrap repeats does not vouch for itself.
+        """
+        weight, weight_squares, total, total_squares = sums
+        with np.errstate(all="ignore"):
+            inverse = np.where(weight > 0, 1 / weight, 0.0)
+            lone_share = weight_squares * inverse**2  # one over the level's effective number of rows
+            paired = np.maximum(1 - lone_share, 0) * (weight > 0)
+            overall = self._column_sums(total_squares) / self._column_sums(weight_squares)
+            agreement = self._column_sums((total**2 - total_squares) * inverse) / overall
+            chance = np.sqrt(2 * self._column_sums((total_squares * inverse / overall) ** 2 * paired))
+            pairs = self._column_sums(weight * paired)
+            between = (agreement - _DOUBT * chance) / pairs  # as a share of the overall variance
+            has_signal = (between > 0) & (pairs > 0.5)
+            between = np.minimum(between, 1.0)
+            trust = between / (between + (1 - between) * lone_share)
+            drawn = trust * total * inverse + noise * np.sqrt(overall * between * (1 - trust))
+        return np.where(has_signal, drawn, noise), has_signal
+
+    def _loners(self, weight: Array, weight_squares: Array) -> Array:
+        """Levels with one row, in columns that have many. With no sign of signal these are identifiers.
+
+        Counting them as missing keeps the tree from cutting them, and shows it where new ones belong.
+        """
+        alone = (weight > 0) & (weight_squares == weight**2)
+        return alone & (self._column_sums(alone.astype(np.int64)) >= _MANY_LONERS)
+
     def ranks(self, places: Array) -> Array:
-        """An order as the keys of ranked columns."""
-        return np.where(places == UNSEEN, np.repeat(self.n_levels, self.n_levels + 1), places).astype(
-            np.int32
-        )
+        """Orders as the keys of ranked columns."""
+        missing = np.repeat(self.n_levels, self.n_levels + 1).astype(np.int32)
+        return np.where(places == UNSEEN, missing, places)
 
     def seen_through(self, features: Array | None, places: Array) -> tuple[Array, Array, Array]:
-        """The categorical columns, their slots' starts and their places, for a tree that sees only `features`."""
+        """The categorical columns, their slots' starts and their places, for trees that see only `features`."""
         if features is None:
-            return self.columns, self.starts, places
+            return self.columns, self.starts, places.ravel()
         columns = np.flatnonzero(np.isin(features, self.columns))
         own = self.columns.searchsorted(features[columns])
-        stretches = [places[self.starts[i] : self.starts[i + 1]] for i in own]
-        return columns, starts(self.n_levels[own] + 1), np.concatenate([places[:0], *stretches])
+        stretches = [places[:, self.starts[i] : self.starts[i + 1]] for i in own]
+        return columns, starts(self.n_levels[own] + 1), np.hstack([places[:, :0], *stretches]).ravel()

@@ -19,6 +19,7 @@ from .targets import Targets
 from .tree_arrays import compact, expand
 from .trees import Trees, place_keys
 
+_NO_ORDERS = np.empty((1, 0), np.int32)
 _FIRST_VALUE_ROOM = 2**25  # float64s; more are made only if a batch needs them
 
 
@@ -78,10 +79,9 @@ class Grower:
             workspace = self._new_workspace()
         weights = self.arithmetic.prepare(weights)
         if self.categories is None:
-            trees = self._grow(workspace, self._view(features), weights, stream_states)
+            trees = self._grow(workspace, self._view(features), weights, stream_states, _NO_ORDERS)
         else:
-            each = zip(weights[:, None], stream_states[:, None], strict=True)
-            trees = Trees.concatenate([self._grow_categorical(workspace, features, *one) for one in each])
+            trees = self._grow_categorical(workspace, features, weights, stream_states)
         self._idle.append(workspace)
         trees = self._in_users_units(trees)
         if self.settings.ccp_alpha:
@@ -112,9 +112,9 @@ class Grower:
         info["sign"] = 0 if self.settings.signs is None else self.settings.signs
         return self.columns._replace(info=info)
 
-    def _grow(self, workspace: _Workspace, columns: Columns, weights: Array, stream_states: Array) -> Trees:
+    def _grow(self, workspace: _Workspace, columns: Columns, weights: Array, stream_states: Array, orders: Array) -> Trees:
         n_trees, n_features, width = len(weights), len(columns.info), self.arithmetic.targets.width
-        search = workspace.search._replace(columns=columns)
+        search = workspace.search._replace(columns=columns._replace(orders=np.empty_like(orders[0])))
         scratch = workspace.scratch._replace(features=workspace.scratch.features[:n_features])
         fraction = self.settings.min_weight_fraction_leaf
         min_leaf_weights = fraction * weights.sum(axis=1) if fraction else np.zeros(n_trees)
@@ -132,6 +132,7 @@ class Grower:
                 width,
                 node_starts,
                 value_starts,
+                orders.ravel(),
             )
             if grow_trees(search, self.rules, scratch, batch):
                 break
@@ -150,15 +151,15 @@ class Grower:
         )
 
     def _grow_categorical(
-        self, workspace: _Workspace, features: Array | None, weights: Array, stream_state: Array
+        self, workspace: _Workspace, features: Array | None, weights: Array, stream_states: Array
     ) -> Trees:
         categories = self.categories
         assert categories is not None
-        places = categories.order(self.arithmetic.targets, weights[0], int(stream_state[0]))
+        places = categories.order(self.arithmetic.targets, weights, stream_states)
         keys = place_keys(places) if self.settings.random_cuts else categories.ranks(places)
-        tree = self._grow(workspace, self._view(features)._replace(orders=keys), weights, stream_state)
+        trees = self._grow(workspace, self._view(features), weights, stream_states, keys)
         columns, first_slots, places = categories.seen_through(features, places)
-        return replace(tree, category_columns=columns, category_starts=first_slots, category_places=places)
+        return replace(trees, category_columns=columns, category_starts=first_slots, category_places=places)
 
     def _in_users_units(self, trees: Trees) -> Trees:
         targets = self.arithmetic.targets

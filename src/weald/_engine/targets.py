@@ -1,7 +1,7 @@
 """What trees are grown to predict."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -56,9 +56,11 @@ class Targets:
         scale = 1.0 / unit_for(deviations.max(), 2.0)
         return replace(self, values=(self.values - shift) * scale, shift=shift, scale=scale)
 
-    def project(self, random: np.random.Generator) -> Array:
-        """One number a row: a random mix of the classes or outputs."""
-        if not self.n_classes:
-            return self.values[:, random.integers(self.n_outputs)]
-        output = random.integers(self.n_outputs)
-        return random.standard_normal(self.n_classes[output])[self.values[:, output]]
+    def project(self, directions: Array) -> Array:
+        """Trees x rows: each row's classes or outputs, mixed by each of `directions` (trees x width)."""
+        by_output = directions.reshape(len(directions), self.n_outputs, -1).transpose(1, 0, 2)
+        parts = (
+            direction.take(values, axis=1) if self.n_classes else direction * values
+            for direction, values in zip(by_output, self.values.T, strict=True)
+        )
+        return reduce(np.add, parts)

@@ -45,6 +45,7 @@ class Batch(NamedTuple):
     value_width: int
     node_starts: Span  # trees + 1, like the next
     value_starts: Span
+    orders: Span  # trees x categories: each tree's are copied to the columns before it grows
 
 
 @part
@@ -189,6 +190,9 @@ def grow_trees(search: Any, rules: Rules, scratch: Scratch, batch: Batch) -> boo
         scratch.stream[0] = batch.stream_states[tree]
         for feature in range(len(scratch.features)):
             scratch.features[feature] = feature
+        orders = search.columns.orders
+        for slot in range(len(orders)):
+            orders[slot] = batch.orders[tree * len(orders) + slot]
         n_nodes, n_values = _grow_tree(search, rules, scratch, batch, tree)
         if n_values == OUT_OF_ROOM:
             return False

@@ -1,16 +1,37 @@
 """Sums by category."""
 
 from .toolkit.jit import kernel
-from .toolkit.spans import Span, spans
+from .toolkit.spans import Span, spans, window
+
+N_SUMS = 4
 
 
 @kernel
-def sum_by_level(slots: Span, weights: Span, scores: Span, sums: Span) -> None:
-    """Add each row's weight and weighted score to the pair of `sums` of each of its categories."""
-    slots, weights, scores, sums = spans((slots, weights, scores, sums))
-    n_columns = len(slots) // len(weights)
-    for row in range(len(weights)):
-        weight, amount = weights[row], weights[row] * scores[row]
-        for at in range(row * n_columns, (row + 1) * n_columns):
-            sums[2 * slots[at]] += weight
-            sums[2 * slots[at] + 1] += amount
+def sum_by_level(slots: Span, weights: Span, scores: Span, bag: Span, sums: Span) -> None:
+    """For each tree and category, add up w, w², ws and (ws)², where s is a row's score less the tree's mean.
+
+    `slots` is columns x rows, `weights` and `scores` are trees x rows, `sums` is trees x slots x N_SUMS, and
+    `bag` is room for a row's number each.
+    """
+    slots, weights, scores, bag, sums = spans((slots, weights, scores, bag, sums))
+    n_rows = len(bag)
+    n_trees = len(weights) // n_rows
+    each = len(sums) // n_trees
+    for tree in range(n_trees):
+        own_weights, own_scores = window(weights, tree * n_rows, n_rows), window(scores, tree * n_rows, n_rows)
+        n_drawn, weight, total = 0, 0.0, 0.0
+        for row in range(n_rows):
+            bag[n_drawn] = row
+            n_drawn += own_weights[row] != 0
+            weight, total = weight + abs(own_weights[row]), total + abs(own_weights[row]) * own_scores[row]
+        mean, unit = total / weight, n_drawn / weight  # weights of about 1, so that their squares are safe
+        for i in range(n_drawn):
+            row = bag[i]
+            share = abs(own_weights[row]) * unit
+            amount = share * (own_scores[row] - mean)
+            for column in range(len(slots) // n_rows):
+                at = tree * each + N_SUMS * slots[column * n_rows + row]
+                sums[at] += share
+                sums[at + 1] += share * share
+                sums[at + 2] += amount
+                sums[at + 3] += amount * amount
