@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from .._columns.inputs import Inputs, check_target, check_weights, learn_inputs
+from .._columns.marks import extend_marks, hash_rows, mark_rows
 from .._engine.buffers import Array, starts
 from .._engine.fitting import grow_forest
 from .._engine.predict import find_leaves, left_out_rows, out_of_bag_values
@@ -33,6 +34,7 @@ from .checks import (
 )
 from .class_weights import forest_row_weights
 from .ensemble import Ensemble, check_same_classes, score_left_out
+from .importance import Importances, forest_importances
 from .parameters import TREE_RULES, TreeParameters, count_draws
 from .tree_view import path_matrix
 from .trees import (
@@ -93,6 +95,7 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
             trees = grow_forest(
                 Table(X, inputs.n_levels), targets, settings, sampler, seeds, self.n_jobs, bool(self.verbose)
             )
+            self._mark_rows(hash_rows(X, targets.values), seeds, warm=bool(grown))
             stages = [(len(seeds), self._tree_parameters(self))]
             if grown:
                 trees, seeds = join([grown, trees]), np.r_[self._seeds, seeds]
@@ -128,6 +131,12 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
             return AllRows(len(y), weights)
         self._bag = Bootstrap(len(y), count_draws(self.max_samples, len(y), weights), weights)
         return BalancedBootstrap(self._bag, targets.values) if balances_each_tree else self._bag
+
+    def _mark_rows(self, hashes: Array, new_seeds: Array, warm: bool) -> None:
+        if not warm:
+            self._row_marks = mark_rows(hashes, new_seeds)
+        elif hasattr(self, "_row_marks"):  # a converted forest has none
+            self._row_marks = extend_marks(self._row_marks, hashes, self._seeds, np.r_[self._seeds, new_seeds])
 
     def _hold(self, trees: Trees, seeds: Array, inputs: Inputs, stages: list[Stage] | None = None) -> None:
         """Unless `stages` say otherwise, the trees were all grown with the present parameters."""
@@ -225,6 +234,24 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
             return np.zeros(trees.n_features)
         importances = np.mean(each, axis=0)
         return importances / importances.sum()
+
+    def permutation_importance(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        held_out: bool = False,
+        scoring: str | None = None,
+        n_repeats: int = 5,
+        random_state: Any = 0,
+    ) -> Importances:
+        """How much the forest's score worsens when each column is shuffled.
+
+        X and y are the training rows, each judged by the trees that left it out; any others are refused.
+        With `held_out` they are rows that the forest has not seen, judged by all trees. `scoring` is
+        "brier" (the default) or "accuracy" for a classifier, and "r2" for a regressor.
+        """
+        return forest_importances(self, X, y, held_out, scoring, n_repeats, random_state)
 
     def apply(self, X: Any) -> Array:
         """Rows x trees: the number of each row's leaf."""

@@ -1,0 +1,63 @@
+"""Predictions for rows that borrow one column at a time from other rows."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .._kernels.detours import DETOURS_AT_ONCE, Room, Shuffled, walk_detours
+from .._kernels.keys import LOWEST_KEY
+from .buffers import Array, flat
+from .categories import read_codes
+from .table import float_keys
+from .trees import Trees
+
+
+def _cells(trees: Trees, X: Any) -> Array:
+    """Rows x (1 + columns), as `Shuffled` describes them."""
+    X = X.toarray() if issparse(X) else X
+    cells = np.full((len(X), 1 + X.shape[1]), LOWEST_KEY, np.int32)
+    cells[:, 1:] = float_keys(X)
+    codes = read_codes(X[:, trees.category_columns], np.diff(trees.category_starts) - 1)
+    cells[:, 1 + trees.category_columns] = codes + trees.category_starts[:-1]
+    return cells
+
+
+def borrowing(trees: Trees, X: Any, rows: Array, lenders: Array, wanted: Array) -> tuple[Array, Array]:
+    """The mean leaf value of `rows`, and how it changes when a column takes the value of a lender.
+
+    `lenders` is repeats x rows, and `wanted` is trees x rows, with at least one tree for each row. The results
+    are rows x value width, and rows x columns x repeats x value width.
+    """
+    own, n_repeats, forest = _cells(trees, X[rows]), len(lenders), trees.for_walking
+    (n_rows, n_columns), width = own.shape, trees.value_width
+    borrowed = _cells(trees, X[lenders.T.ravel()]).reshape(n_rows, n_repeats, n_columns).transpose(0, 2, 1)
+    is_category = np.zeros(n_columns, np.uint8)
+    is_category[1 + trees.category_columns] = 1
+    totals, changes = np.zeros((n_rows, width)), np.zeros((n_rows, n_columns, n_repeats, width))
+    most = DETOURS_AT_ONCE + n_columns * n_repeats
+    if not len(forest.category_orders):
+        forest = forest._replace(category_orders=np.zeros(1, np.int32))
+    walk_detours(
+        forest,
+        Shuffled(
+            n_columns,
+            n_repeats,
+            own.ravel(),
+            flat(borrowed),
+            is_category,
+            flat(wanted, np.uint8),
+            totals.ravel(),
+            changes.ravel(),
+        ),
+        Room(
+            own.flatten(),
+            np.empty(n_rows, np.int32),
+            np.zeros(n_columns * n_repeats, np.int64),
+            np.empty(3 * most, np.int64),
+            np.empty(2 * most, np.int64),
+        ),
+    )
+    counts = wanted.sum(axis=0)
+    changes /= counts[:, None, None, None]
+    return totals / counts[:, None], changes[:, 1:]

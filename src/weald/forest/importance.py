@@ -1,0 +1,205 @@
+"""Permutation importance: how much worse a model scores when one column is shuffled."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import is_classifier
+from sklearn.utils import assert_all_finite, check_random_state, column_or_1d
+
+from .._columns.inputs import check_target
+from .._columns.marks import are_training_rows, hash_rows, holds_training_rows
+from .._engine.buffers import Array
+from .._engine.detours import borrowing
+from .._engine.predict import left_out_rows
+from .._engine.threads import count_threads, run_tasks
+from .checks import integer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CHANGES_A_BLOCK = 2**20  # float64s
+_MOST_ROWS_A_BLOCK = 1024
+_LOSSES = {"brier": "Rise in Brier score", "accuracy": "Fall in accuracy", "r2": "Fall in R²"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Importances:
+    """Larger means that the model leans more on the column.
+
+    Attributes
+    ----------
+    importances : array of columns x repeats
+        How much the score worsened. `importances_mean` and `importances_std` are over the repeats.
+    standard_error : array
+        Of the mean, from its spread over the rows: how much it might differ on other rows.
+    """
+
+    names: list[str]
+    importances: Array
+    standard_error: Array
+    scoring: str
+    n_rows: int
+    basis: str  # which rows, in a word or two
+
+    @property
+    def importances_mean(self) -> Array:
+        return self.importances.mean(axis=1)
+
+    @property
+    def importances_std(self) -> Array:
+        return self.importances.std(axis=1)
+
+    @property
+    def ranking(self) -> Array:
+        """Positions in `names`, the most important first."""
+        return np.argsort(-self.importances_mean, kind="stable")
+
+    @property
+    def measure(self) -> str:
+        return _LOSSES[self.scoring]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row a column, the most important first."""
+        import pandas as pd
+
+        columns = {"importance": self.importances_mean, "standard_error": self.standard_error}
+        return pd.DataFrame(columns, index=self.names).iloc[self.ranking]
+
+    @property
+    def caption(self) -> str:
+        return f"{self.measure} when a column is shuffled, on {self.n_rows:,} {self.basis} rows"
+
+    def __repr__(self) -> str:
+        return f"{self.caption}\n{self.to_frame().round(4)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self.caption}</p>{self.to_frame().round(4).to_html(max_rows=40)}"
+
+
+def added_loss(scoring: str, truth: Array, before: Array, changes: Array) -> Array:
+    """Rows x columns x repeats: how each row's loss grows when `changes` are added to its prediction.
+
+    `before` is rows x width and `changes` is rows x columns x repeats x width. A class number in `truth`
+    that is past the width is one that the model does not know.
+    """
+    if scoring == "accuracy":
+        after = (before[:, None, None] + changes).argmax(axis=-1) == truth[:, None, None]
+        return (before.argmax(axis=1) == truth).astype(float)[:, None, None] - after
+    errors = before - (truth[:, None] if scoring == "r2" else truth[:, None] == np.arange(before.shape[1]))
+    return np.einsum("rcnw,rcnw->rcn", changes, changes) + np.einsum("rcnw,rw->rcn", changes, 2 * errors)
+
+
+def tally(losses: Array) -> Array:
+    """Columns x (repeats + 1): the sums of `added_loss` over rows, and of the squares of the rows' means."""
+    return np.column_stack([losses.sum(axis=0), (losses.mean(axis=2) ** 2).sum(axis=0)])
+
+
+def summarise(tallies: Iterable[Array], truth: Array, names: list[str], scoring: str, basis: str) -> Importances:
+    means = np.sum(list(tallies), axis=0) / len(truth)
+    rises, squares = means[:, :-1], means[:, -1]
+    error = np.sqrt(np.maximum(squares - rises.mean(axis=1) ** 2, 0) / max(len(truth) - 1, 1))
+    unit = (truth.var() or 1.0) if scoring == "r2" else 1.0
+    return Importances(names, rises / unit, error / unit, scoring, len(truth), basis)
+
+
+def checked_scoring(model: Any, scoring: str | None) -> str:
+    allowed = ("brier", "accuracy") if is_classifier(model) else ("r2",)
+    if scoring not in (None, *allowed):
+        raise ValueError(f"scoring must be {' or '.join(map(repr, allowed))} for this model, not {scoring!r}.")
+    return scoring or allowed[0]
+
+
+def column_names(model: Any, n_columns: int) -> list[str]:
+    return list(getattr(model, "feature_names_in_", (f"x{i}" for i in range(n_columns))))
+
+
+def prepared(model: Any, X: Any) -> Any:
+    """X as the model's trees see it, in a form whose rows can be picked."""
+    X = model._inputs.prepare(model, X)
+    with np.errstate(over="ignore"):
+        X = (X.tocsr() if issparse(X) else X).astype(np.float32, copy=False)
+    assert_all_finite(X, allow_nan=True, input_name="X")
+    return X
+
+
+def read_truth(model: Any, y: Array) -> tuple[Array, list[Any]]:
+    """Float targets, or class numbers and the classes: the model's own, and then any others in y."""
+    if getattr(model, "n_outputs_", 1) > 1 or y.shape[1:] not in ((), (1,)):
+        raise ValueError("Only a model with a single target can be explained.")
+    if not is_classifier(model):
+        return column_or_1d(y, dtype=np.float64), []
+    numbers = {label: number for number, label in enumerate(model.classes_.tolist())}
+    truth = np.array([numbers.setdefault(label, len(numbers)) for label in y.ravel().tolist()])
+    if truth.min() >= len(model.classes_):
+        raise ValueError(
+            f"No label in y is one of the model's classes: y starts with {y.ravel().tolist()[0]!r}, "
+            f"and the first class is {next(iter(numbers))!r}."
+        )
+    return truth, list(numbers)
+
+
+def draw_lenders(random: np.random.RandomState, n_rows: int, n_repeats: int) -> Array:
+    """Repeats x rows: the row whose value each row gets."""
+    if not integer(1).allows(n_repeats):
+        raise ValueError(f"n_repeats must be a whole number of at least 1, not {n_repeats!r}.")
+    return np.array([random.permutation(n_rows) for _ in range(n_repeats)])
+
+
+def wanted_rows(left_out: Array, rows: Array) -> Array:
+    """Trees x rows, from the bits of `left_out_rows`."""
+    return (left_out[:, rows >> 3] >> (rows & 7).astype(np.uint8)) & 1
+
+
+def shuffle_columns(
+    forest: Any, X: Any, truth: Array, rows: Array, lenders: Array, left_out: Array | None, scoring: str, basis: str
+) -> Importances:
+    """Score `rows` of a prepared X. With `left_out`, each must have a tree that left it out."""
+    trees = forest._fitted_trees()
+    size = _CHANGES_A_BLOCK // (trees.n_features * len(lenders) * trees.value_width)
+    size = min(max(size, 1), _MOST_ROWS_A_BLOCK)  # whatever the threads, so that sums keep their bits
+
+    def measure(first: int) -> Array:
+        block = rows[first : first + size]
+        wanted = np.ones((len(trees), len(block)), np.uint8) if left_out is None else wanted_rows(left_out, block)
+        return tally(added_loss(scoring, truth[block], *borrowing(trees, X, block, lenders[:, block], wanted)))
+
+    firsts, n_threads = range(0, len(rows), size), count_threads(forest.n_jobs)
+    rounds = (firsts[i : i + 64] for i in range(0, len(firsts), 64))  # a wide table has many large tallies
+    tallies = (np.sum(run_tasks(measure, each, n_threads), axis=0) for each in rounds)
+    return summarise(tallies, truth[rows], column_names(forest, trees.n_features), scoring, basis)
+
+
+def bags_left_out(forest: Any, hashes: Array) -> tuple[Array, Array] | None:
+    """`left_out_rows` and the rows that some tree left out, if these are the training rows and there are any."""
+    if not are_training_rows(getattr(forest, "_row_marks", None), hashes, forest._seeds):
+        return None
+    left_out = left_out_rows(forest._bag, forest._seeds, forest.n_jobs)
+    rows = np.flatnonzero(np.unpackbits(np.bitwise_or.reduce(left_out), bitorder="little"))
+    return (left_out, rows) if len(rows) and hasattr(forest._bag, "n_draws") else None
+
+
+def forest_importances(
+    forest: Any, X: Any, y: Any, held_out: bool, scoring: str | None, n_repeats: int, random_state: Any
+) -> Importances:
+    forest._fitted_trees()
+    scoring, X = checked_scoring(forest, scoring), prepared(forest, X)
+    truth, _ = read_truth(forest, check_target(forest, y, X))
+    hashes, lenders = hash_rows(X, truth), draw_lenders(check_random_state(random_state), len(truth), n_repeats)
+    marks = getattr(forest, "_row_marks", None)
+    if held_out:
+        if holds_training_rows(marks, hashes):
+            raise ValueError("held_out=True, but X and y hold the rows that the forest was trained on.")
+        return shuffle_columns(forest, X, truth, np.arange(len(truth)), lenders, None, scoring, "held-out")
+    if not are_training_rows(marks, hashes, forest._seeds):
+        raise ValueError(
+            "Out-of-bag importance needs the X and y that this very forest was fitted on, in the same order. "
+            "For rows that it has not seen, pass held_out=True."
+        )
+    if not (bags := bags_left_out(forest, hashes)):
+        raise ValueError(
+            "No row is out of bag. Fit with bootstrap=True, or pass other rows and held_out=True."
+        )
+    return shuffle_columns(forest, X, truth, bags[1], lenders, bags[0], scoring, "out-of-bag")
