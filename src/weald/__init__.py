@@ -22,6 +22,7 @@ _HOMES: dict[str, str] = {
     "WeightedForestClassifier": "weald.weighting.estimator",
     "from_sklearn": "weald.forest.conversion",
     "compare": "weald.evaluation",
+    "explain": "weald.evaluation.explaining",
     "read_table": "weald.io.tables",
     "save": "weald.io.models",
     "load": "weald.io.models",

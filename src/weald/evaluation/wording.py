@@ -200,8 +200,13 @@ def _means_table(result: Comparison) -> Table:
 
 
 def as_text(result: Comparison) -> str:
-    blocks = [f"{table.title}\n{_aligned(table)}\n{_wrapped(table.note)}" for table in tables(result)]
-    return "\n\n".join([*blocks, "\n".join(map(_wrapped, verdict(result)))])
+    return laid_out(tables(result), verdict(result))
+
+
+def laid_out(shown: list[Table], sentences: list[str]) -> str:
+    """For a terminal."""
+    blocks = [f"{table.title}\n{_aligned(table)}\n{_wrapped(table.note)}" for table in shown]
+    return "\n\n".join([*blocks, "\n".join(map(_wrapped, sentences))])
 
 
 def _printable(text: str) -> str:

@@ -52,8 +52,8 @@ def new_figure(height_inches: float) -> Figure:
     return Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
 
 
-def label(name: object) -> str:
+def label(name: object, longest: int = _LONGEST_LABEL) -> str:
     """A user's name, short enough to leave room for the plot. Its end is kept: names often differ there."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
-    half = _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+    half = longest // 2
+    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
