@@ -70,7 +70,10 @@ def cross_validate(kind: type, X: pd.DataFrame, y: np.ndarray) -> dict[str, floa
     for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
         forest.fit(X.iloc[train], y[train])
         shares[np.ix_(test, forest.classes_)] = forest.predict_proba(X.iloc[test])
-    return {"score": np.mean(shares.argmax(axis=1) == y), "brier": metrics.probability_scores(y, shares)["brier"]}
+    return {
+        "score": np.mean(shares.argmax(axis=1) == y),
+        "brier": metrics.probability_scores(y, shares)["brier"],
+    }
 
 
 def compare_codings(data: Path) -> None:

@@ -149,7 +149,9 @@ def test_random_labels_give_chance_out_of_bag():
 def test_a_rows_label_does_not_reach_its_out_of_bag_vote():
     X, y = table(n_levels=100)
     other = np.r_[(y[0] + 1) % 3, y[1:]]
-    forests = [make("RandomForestClassifier", n_estimators=40, oob_score=True).fit(X, each) for each in (y, other)]
+    forests = [
+        make("RandomForestClassifier", n_estimators=40, oob_score=True).fit(X, each) for each in (y, other)
+    ]
     assert_array_equal(*(forest.oob_decision_function_[0] for forest in forests))
 
 

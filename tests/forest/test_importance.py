@@ -40,7 +40,9 @@ def naive(forest, X, y, held_out, scoring, n_repeats):
 
     random = np.random.RandomState(0)
     orders = [random.permutation(len(y)) for _ in range(n_repeats)]
-    return np.array([[loss(X.assign(**{c: X[c].to_numpy()[order]})) for order in orders] for c in X]) - loss(X)
+    return np.array([[loss(X.assign(**{c: X[c].to_numpy()[order]})) for order in orders] for c in X]) - loss(
+        X
+    )
 
 
 @pytest.mark.parametrize("held_out", [False, True])

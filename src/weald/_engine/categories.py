@@ -129,7 +129,7 @@ class Categories:
         return np.where(places == UNSEEN, missing, places)
 
     def seen_through(self, features: Array | None, places: Array) -> tuple[Array, Array, Array]:
-        """The categorical columns, their slots' starts and their places, for trees that see only `features`."""
+        """The categorical columns, their slots' starts and places, for trees that see only `features`."""
         if features is None:
             return self.columns, self.starts, places.ravel()
         columns = np.flatnonzero(np.isin(features, self.columns))

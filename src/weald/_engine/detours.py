@@ -26,7 +26,7 @@ def _cells(trees: Trees, X: Any) -> Array:
 def borrowing(trees: Trees, X: Any, rows: Array, lenders: Array, wanted: Array) -> tuple[Array, Array]:
     """The mean leaf value of `rows`, and how it changes when a column takes the value of a lender.
 
-    `lenders` is repeats x rows, and `wanted` is trees x rows, with at least one tree for each row. The results
+    `lenders` is repeats x rows, and `wanted` is trees x rows, with a tree for each row. The results
     are rows x value width, and rows x columns x repeats x value width.
     """
     own, n_repeats, forest = _cells(trees, X[rows]), len(lenders), trees.for_walking

@@ -112,7 +112,9 @@ class Grower:
         info["sign"] = 0 if self.settings.signs is None else self.settings.signs
         return self.columns._replace(info=info)
 
-    def _grow(self, workspace: _Workspace, columns: Columns, weights: Array, stream_states: Array, orders: Array) -> Trees:
+    def _grow(
+        self, workspace: _Workspace, columns: Columns, weights: Array, stream_states: Array, orders: Array
+    ) -> Trees:
         n_trees, n_features, width = len(weights), len(columns.info), self.arithmetic.targets.width
         search = workspace.search._replace(columns=columns._replace(orders=np.empty_like(orders[0])))
         scratch = workspace.scratch._replace(features=workspace.scratch.features[:n_features])

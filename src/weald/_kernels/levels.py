@@ -18,7 +18,10 @@ def sum_by_level(slots: Span, weights: Span, scores: Span, bag: Span, sums: Span
     n_trees = len(weights) // n_rows
     each = len(sums) // n_trees
     for tree in range(n_trees):
-        own_weights, own_scores = window(weights, tree * n_rows, n_rows), window(scores, tree * n_rows, n_rows)
+        own_weights, own_scores = (
+            window(weights, tree * n_rows, n_rows),
+            window(scores, tree * n_rows, n_rows),
+        )
         n_drawn, weight, total = 0, 0.0, 0.0
         for row in range(n_rows):
             bag[n_drawn] = row

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._columns.inputs import check_target, check_weights, learn_inputs
+from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.groups import number_groups
 from .._engine.samples import draw_seeds
@@ -109,6 +110,7 @@ class BaseDeepForest(BaseEstimator):
         X, self._inputs = learn_inputs(self, X, self.categorical_features)
         y = check_target(self, y, X)
         targets, weights = self._learn_targets(y, check_weights(sample_weight, len(y)))
+        self._row_marks = mark_rows(hash_rows(X, targets.values))
         rows, weights = usable_weights(weights)
         groups = None if groups is None else number_groups(groups, len(y))
         task = Task(by_rows(X), self._inputs.n_levels, targets, groups=groups, n_folds=self.cv)

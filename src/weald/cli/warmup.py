@@ -55,7 +55,9 @@ def _use_forest(name: str, criterion: str) -> None:
     X, y = _table()
     build = partial(getattr(weald, name), 2, criterion=criterion, random_state=0)
     for rows in (X, X.astype("float32"), csr_array(X)):
-        _use_fitted(build(bootstrap=True, oob_score=True).fit(rows, y), rows)
+        forest = build(bootstrap=True, oob_score=True).fit(rows, y)
+        _use_fitted(forest, rows)
+        forest.permutation_importance(rows, y)
     _use_fitted(build(bootstrap=False, ccp_alpha=1e-3).fit(X, y, sample_weight=X[:, 1]), X)
     _use_fitted(build(categorical_features=[3]).fit(X, y), X)
 

@@ -90,6 +90,7 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
             self._seeds = np.r_[self._seeds, seeds]
         self.__dict__.pop("_joined", None)
         self._as_forest()  # now, so that predicting changes nothing
+        self._row_marks = mark_rows(hash_rows(X, y)) if tree and not warm else None
         if self.oob_score:
             self._set_out_of_bag(y, *self._left_out_totals(X, y))
         return self

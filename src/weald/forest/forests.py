@@ -136,7 +136,9 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         if not warm:
             self._row_marks = mark_rows(hashes, new_seeds)
         elif hasattr(self, "_row_marks"):  # a converted forest has none
-            self._row_marks = extend_marks(self._row_marks, hashes, self._seeds, np.r_[self._seeds, new_seeds])
+            self._row_marks = extend_marks(
+                self._row_marks, hashes, self._seeds, np.r_[self._seeds, new_seeds]
+            )
 
     def _hold(self, trees: Trees, seeds: Array, inputs: Inputs, stages: list[Stage] | None = None) -> None:
         """Unless `stages` say otherwise, the trees were all grown with the present parameters."""

@@ -14,6 +14,7 @@ from .._columns.marks import are_training_rows, hash_rows, holds_training_rows
 from .._engine.buffers import Array
 from .._engine.detours import borrowing
 from .._engine.predict import left_out_rows
+from .._engine.samples import Bootstrap
 from .._engine.threads import count_threads, run_tasks
 from .checks import integer
 
@@ -97,7 +98,9 @@ def tally(losses: Array) -> Array:
     return np.column_stack([losses.sum(axis=0), (losses.mean(axis=2) ** 2).sum(axis=0)])
 
 
-def summarise(tallies: Iterable[Array], truth: Array, names: list[str], scoring: str, basis: str) -> Importances:
+def summarise(
+    tallies: Iterable[Array], truth: Array, names: list[str], scoring: str, basis: str
+) -> Importances:
     means = np.sum(list(tallies), axis=0) / len(truth)
     rises, squares = means[:, :-1], means[:, -1]
     error = np.sqrt(np.maximum(squares - rises.mean(axis=1) ** 2, 0) / max(len(truth) - 1, 1))
@@ -108,7 +111,9 @@ def summarise(tallies: Iterable[Array], truth: Array, names: list[str], scoring:
 def checked_scoring(model: Any, scoring: str | None) -> str:
     allowed = ("brier", "accuracy") if is_classifier(model) else ("r2",)
     if scoring not in (None, *allowed):
-        raise ValueError(f"scoring must be {' or '.join(map(repr, allowed))} for this model, not {scoring!r}.")
+        raise ValueError(
+            f"scoring must be {' or '.join(map(repr, allowed))} for this model, not {scoring!r}."
+        )
     return scoring or allowed[0]
 
 
@@ -154,7 +159,14 @@ def wanted_rows(left_out: Array, rows: Array) -> Array:
 
 
 def shuffle_columns(
-    forest: Any, X: Any, truth: Array, rows: Array, lenders: Array, left_out: Array | None, scoring: str, basis: str
+    forest: Any,
+    X: Any,
+    truth: Array,
+    rows: Array,
+    lenders: Array,
+    left_out: Array | None,
+    scoring: str,
+    basis: str,
 ) -> Importances:
     """Score `rows` of a prepared X. With `left_out`, each must have a tree that left it out."""
     trees = forest._fitted_trees()
@@ -163,8 +175,12 @@ def shuffle_columns(
 
     def measure(first: int) -> Array:
         block = rows[first : first + size]
-        wanted = np.ones((len(trees), len(block)), np.uint8) if left_out is None else wanted_rows(left_out, block)
-        return tally(added_loss(scoring, truth[block], *borrowing(trees, X, block, lenders[:, block], wanted)))
+        wanted = (
+            np.ones((len(trees), len(block)), np.uint8) if left_out is None else wanted_rows(left_out, block)
+        )
+        return tally(
+            added_loss(scoring, truth[block], *borrowing(trees, X, block, lenders[:, block], wanted))
+        )
 
     firsts, n_threads = range(0, len(rows), size), count_threads(forest.n_jobs)
     rounds = (firsts[i : i + 64] for i in range(0, len(firsts), 64))  # a wide table has many large tallies
@@ -173,12 +189,14 @@ def shuffle_columns(
 
 
 def bags_left_out(forest: Any, hashes: Array) -> tuple[Array, Array] | None:
-    """`left_out_rows` and the rows that some tree left out, if these are the training rows and there are any."""
+    """`left_out_rows` and the rows that have a tree in it. None unless these are bagged training rows."""
     if not are_training_rows(getattr(forest, "_row_marks", None), hashes, forest._seeds):
+        return None
+    if not isinstance(forest._bag, Bootstrap):
         return None
     left_out = left_out_rows(forest._bag, forest._seeds, forest.n_jobs)
     rows = np.flatnonzero(np.unpackbits(np.bitwise_or.reduce(left_out), bitorder="little"))
-    return (left_out, rows) if len(rows) and hasattr(forest._bag, "n_draws") else None
+    return (left_out, rows) if len(rows) else None
 
 
 def forest_importances(
@@ -187,7 +205,10 @@ def forest_importances(
     forest._fitted_trees()
     scoring, X = checked_scoring(forest, scoring), prepared(forest, X)
     truth, _ = read_truth(forest, check_target(forest, y, X))
-    hashes, lenders = hash_rows(X, truth), draw_lenders(check_random_state(random_state), len(truth), n_repeats)
+    hashes, lenders = (
+        hash_rows(X, truth),
+        draw_lenders(check_random_state(random_state), len(truth), n_repeats),
+    )
     marks = getattr(forest, "_row_marks", None)
     if held_out:
         if holds_training_rows(marks, hashes):

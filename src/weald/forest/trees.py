@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state, compute_sample_weight, metadata_routing
 
 from .._columns.inputs import Inputs, check_target, check_weights, learn_inputs
+from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.fitting import grow_tree
 from .._engine.predict import find_leaves
@@ -43,6 +44,7 @@ class BaseTree(TreeParameters, TreeModel):
         settings = self._settings(X.shape[1], inputs.n_levels, targets, self.splitter == "random")
         stream_state = draw_seeds(check_random_state(self.random_state), 1)
         tree = grow_tree(Table(X, inputs.n_levels), targets, settings, AllRows(len(y), weights), stream_state)
+        self._row_marks = mark_rows(hash_rows(X, targets.values))
         return self._adopt(tree, inputs, self.n_outputs_, getattr(self, "classes_", None))
 
     def _weigh_classes(self, y: Array, weights: Array | None) -> Array | None:

@@ -26,7 +26,9 @@ def explanation_page(result: Explanation, *, embedded: bool = False) -> str:
         *(section for sections_of in MODEL_SECTIONS for section in sections_of(result)),
     ]
     n_rows, n_columns = result.shape
-    subtitle = f"{type(result.model).__name__} predicting {result.target}; {n_rows:,} rows, {n_columns:,} columns"
+    subtitle = (
+        f"{type(result.model).__name__} predicting {result.target}; {n_rows:,} rows, {n_columns:,} columns"
+    )
     return render_page("Model report", subtitle, wording.summary(result), sections, embedded=embedded)
 
 
@@ -48,7 +50,9 @@ def _calibration(result: Explanation) -> Section:
     if not result.classes:
         groups = "Rows in ten groups by their prediction, against each group's actual mean."
     elif len(result.classes) == 2:
-        groups = f"Rows grouped by the probability given to '{result.classes[1]}', against how often it came true."
+        groups = (
+            f"Rows grouped by the probability given to '{result.classes[1]}', against how often it came true."
+        )
     else:
         groups = "Rows grouped by the probability of the predicted class, against how often it was right."
     note = f"{groups} On the diagonal, the figures can be taken at face value. Lines are 95% intervals."
@@ -59,8 +63,9 @@ def _dependence(result: Explanation) -> list[Section]:
     if not result.dependence:
         return []
     note = (
-        "The mean prediction when a sample of rows is given each value in turn, with their other columns left "
-        "alone. It shows what the model does, not what causes what. Of many categories, the commonest are shown."
+        "The mean prediction when a sample of rows is given each value in turn, with their other columns "
+        "left alone. It shows what the model does, not what causes what. Of many categories, the commonest "
+        "are shown."
     )
     if len(result.classes) > plots.MOST_CURVES:
         note += f" These are the {plots.MOST_CURVES} classes that move most."

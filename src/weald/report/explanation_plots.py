@@ -34,9 +34,13 @@ def confusion(result: Explanation) -> Figure:
         colour = "white" if shares[row, column] > 0.55 else INK
         text = axes.text(column, row, f"{counts[row, column]:,}", ha="center", va="center", color=colour)
         text.set(fontsize=9 if size <= 12 else 7, in_layout=False)
-    axes.set_xticks(places, names, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}))
+    axes.set_xticks(
+        places, names, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {})
+    )
     axes.set_yticks(places, names)
-    axes.set(xlabel="Predicted", ylabel="Actual", ylim=(size - 0.5, -0.5), aspect=0.45 if size <= 8 else "auto")
+    axes.set(
+        xlabel="Predicted", ylabel="Actual", ylim=(size - 0.5, -0.5), aspect=0.45 if size <= 8 else "auto"
+    )
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     return figure
@@ -79,7 +83,12 @@ def calibration(result: Explanation) -> Figure:
         counts.bar(np.minimum(np.floor(predicted * 10 + 1e-9), 9) / 10 + 0.05, n_rows, width=0.09, color=GREY)
         counts.set(xlabel="Predicted probability", ylabel="Rows", xlim=(0, 1))
         counts.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.set(xlabel="Predicted probability", ylabel="Share that came true", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        axes.set(
+            xlabel="Predicted probability",
+            ylabel="Share that came true",
+            xlim=(-0.02, 1.02),
+            ylim=(-0.02, 1.02),
+        )
     else:
         axes, middle, reach = figure.subplots(), observed, _Z * table["standard_error"].to_numpy()
         axes.set(xlabel="Mean prediction", ylabel="Actual mean", box_aspect=0.6)
@@ -121,7 +130,13 @@ def dependence(result: Explanation) -> Figure:
         handles = [Line2D([], [], color=colour, marker="o") for colour in _CURVE_COLOURS[: len(outputs)]]
         # matplotlib drops a legend entry that starts with an underscore.
         names = [f" {label(result.classes[output])}" for output in outputs]
-        figure.legend(handles, names, loc="outside upper center", ncols=3 if len("".join(names)) > 90 else 5, frameon=False)
+        figure.legend(
+            handles,
+            names,
+            loc="outside upper center",
+            ncols=3 if len("".join(names)) > 90 else 5,
+            frameon=False,
+        )
         side = "Probability"
     else:
         side = f"Probability of {label(result.classes[outputs[0]])}" if result.classes else "Mean prediction"
@@ -139,7 +154,9 @@ def _draw_curves(axes: Axes, curve: pd.DataFrame) -> None:
     if are_levels := isinstance(index, pd.CategoricalIndex):
         places, names = np.arange(len(index)), [label(level, 18) for level in index]
         slanted = max(map(len, names)) * len(names) > 32
-        axes.set_xticks(places, names, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}))
+        axes.set_xticks(
+            places, names, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {})
+        )
         axes.set_xlim(-0.5, len(index) - 0.5)
     elif isinstance(index, pd.DatetimeIndex):
         places, locator = index.tz_localize(None), AutoDateLocator(minticks=2, maxticks=6)
@@ -150,6 +167,10 @@ def _draw_curves(axes: Axes, curve: pd.DataFrame) -> None:
         places = index / pd.Timedelta(1, unit)
         axes.set_xlabel(unit)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=bool((index % 1 == 0).all())))
+        axes.xaxis.set_major_locator(
+            MaxNLocator(5, steps=[1, 2, 5, 10], integer=bool((index % 1 == 0).all()))
+        )
     for colour, values in zip(_CURVE_COLOURS, curve.to_numpy().T, strict=False):
-        axes.plot(places, values, "o" if are_levels else "o-", color=colour, markersize=6 if are_levels else 2.5)
+        axes.plot(
+            places, values, "o" if are_levels else "o-", color=colour, markersize=6 if are_levels else 2.5
+        )

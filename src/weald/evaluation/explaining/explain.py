@@ -76,7 +76,9 @@ def explain(
         rows=rows,
         classes=classes,
         truth=truth[rows],
-        predictions=np.pad(predictions, ((0, 0), (0, len(classes) - len(outputs)))) if classes else predictions[:, 0],
+        predictions=np.pad(predictions, ((0, 0), (0, len(classes) - len(outputs))))
+        if classes
+        else predictions[:, 0],
         importances=found,
         dependence={name: curve for name, curve in curves.items() if len(curve)},
     )

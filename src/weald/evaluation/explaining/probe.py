@@ -24,11 +24,11 @@ class Probe:
         if is_frame(X):
             self.X = self._with_real_dates(as_frame(X))
         else:
-            self.X = X.tocsr() if issparse(X) else as_frame(X).infer_objects().to_numpy()
+            self.X = X.tocsr() if issparse(X) else as_frame(X).to_numpy()
         self.n_rows, self.n_columns = self.X.shape
 
     def _with_real_dates(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Whether 03/04/2024 puts the day first is told from the whole column, and a sample might not show it."""
+        """Only the whole column may show whether 03/04/2024 puts the day first."""
         frame = frame.copy(deep=False)
         for position, column in enumerate(self._schema.columns[: frame.shape[1]] if self._schema else ()):
             cells = frame.iloc[:, position]
@@ -41,10 +41,8 @@ class Probe:
 
     def column(self, position: int) -> tuple[Column, Array]:
         """How the model reads a column, and the numbers that it becomes."""
-        if is_frame(self.X):
-            cells = self.X.iloc[:, position]
-        else:
-            cells = as_frame(self.X[:, [position]]).iloc[:, 0]
+        alone = self.X.iloc[:, [position]] if is_frame(self.X) else self.X[:, [position]]
+        cells = as_frame(alone).iloc[:, 0]
         if self._schema:
             column = self._schema.columns[position]
         else:

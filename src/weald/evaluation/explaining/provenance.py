@@ -35,7 +35,9 @@ class Provenance:
             return self.stored[rows]
         assert self.left_out is not None
         bits = np.packbits(wanted_rows(self.left_out, rows), axis=1, bitorder="little")
-        return out_of_bag_values(model._fitted_trees(), self.X[rows], np.ascontiguousarray(bits), model.n_jobs)[0]
+        return out_of_bag_values(
+            model._fitted_trees(), self.X[rows], np.ascontiguousarray(bits), model.n_jobs
+        )[0]
 
 
 def trace_rows(model: Any, X: Any, truth: Array, held_out: bool) -> Provenance:

@@ -24,7 +24,7 @@ class Explanation:
     Attributes
     ----------
     basis : str
-        What the rows are to the model: "out-of-bag", "held-out", "training", "partly seen" or "possibly seen".
+        What the rows are: "out-of-bag", "held-out", "training", "partly seen" or "possibly seen".
         Only the first two give scores that will hold on new rows.
     share_seen : float
         About what share of the rows equal a training row; NaN if unknown.
@@ -67,7 +67,9 @@ class Explanation:
         """A row for each pair of actual and predicted class that occurs, with its number of rows."""
         self._need(classifier=True)
         n_classes, labels = len(self.classes), np.array(self.classes, object)
-        pairs, counts = np.unique(self.truth * n_classes + self.predictions.argmax(axis=1), return_counts=True)
+        pairs, counts = np.unique(
+            self.truth * n_classes + self.predictions.argmax(axis=1), return_counts=True
+        )
         actual, predicted = np.divmod(pairs, n_classes)
         return pd.DataFrame({"actual": labels[actual], "predicted": labels[predicted], "rows": counts})
 
@@ -77,7 +79,9 @@ class Explanation:
         self._need(classifier=True)
         counts = np.zeros((len(self.classes),) * 2, np.int64)
         np.add.at(counts, (self.truth, self.predictions.argmax(axis=1)), 1)
-        return pd.DataFrame(counts, pd.Index(self.classes, name="actual"), pd.Index(self.classes, name="predicted"))
+        return pd.DataFrame(
+            counts, pd.Index(self.classes, name="actual"), pd.Index(self.classes, name="predicted")
+        )
 
     @cached_property
     def residuals(self) -> pd.DataFrame:
@@ -88,10 +92,10 @@ class Explanation:
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
-        """Rows grouped by their prediction: its mean, the mean outcome with its standard error, and the count.
+        """Rows grouped by their prediction: its mean, the mean outcome and its error, and the count.
 
-        With two classes that is the second one's probability, and with more the likeliest one's. A regressor's
-        groups are tenths of the rows.
+        With two classes that is the second one's probability, and with more the likeliest one's. A
+        regressor's groups are tenths of the rows.
         """
         if not self.classes:
             predicted, observed = self.predictions, self.truth

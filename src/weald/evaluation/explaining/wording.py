@@ -46,11 +46,18 @@ def summary(result: Explanation) -> list[str]:
     if len(result.rows) < result.shape[0]:
         rows += f" (of {result.shape[0]:,})"
     if result.classes:
-        score = f"Accuracy is {ours:.1%} on {rows}, against {baseline:.1%} for always naming the commonest class."
+        score = (
+            f"Accuracy is {ours:.1%} on {rows}, against {baseline:.1%} for always naming the commonest class."
+        )
     else:
         error = result.scores.loc["mae", "model"]
         score = f"R² is {number(ours)} on {rows}, and a prediction is off by {_figure(error)} on average."
-    return [score, _BASES[result.basis].format(share=result.share_seen), _leaning(result), *_strangers(result)]
+    return [
+        score,
+        _BASES[result.basis].format(share=result.share_seen),
+        _leaning(result),
+        *_strangers(result),
+    ]
 
 
 def _figure(value: float) -> str:
@@ -72,7 +79,10 @@ def _strangers(result: Explanation) -> list[str]:
 
 def scores_table(result: Explanation) -> Table:
     names, meanings = zip(*(_METRICS[metric] for metric in result.scores.index), strict=True)
-    figures = {name.capitalize(): [number(round(v, 12) + 0) for v in values] for name, values in result.scores.items()}
+    figures = {
+        name.capitalize(): [number(round(v, 12) + 0) for v in values]
+        for name, values in result.scores.items()
+    }
     known = "how common each class is" if result.classes else "the mean"
     cells = pd.DataFrame({"Score": names, "Meaning": meanings} | figures)
     return Table(f"Scores on {result.basis} rows", f"The baseline knows only {known}.", cells, labels=2)
@@ -81,7 +91,13 @@ def scores_table(result: Explanation) -> Table:
 def importance_table(result: Explanation) -> Table:
     found = result.importances
     table = found.to_frame()[:MOST_COLUMNS_SHOWN]
-    cells = table.round(4).add(0.0).map(number).reset_index().set_axis(["Column", "Importance", "Standard error"], axis=1)
+    cells = (
+        table.round(4)
+        .add(0.0)
+        .map(number)
+        .reset_index()
+        .set_axis(["Column", "Importance", "Standard error"], axis=1)
+    )
     note = f"{found.caption}. Columns that carry the same information share the credit."
     if found.basis == provenance.TRAINING:
         note += " On training rows, a column that the model merely memorised looks important too."

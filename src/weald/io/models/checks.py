@@ -88,6 +88,8 @@ def _check_tree_model(model: TreeModel) -> None:
     _check_outputs(model, trees)
     if isinstance(model, BaseTree):
         require(len(trees) == 1, "a single tree holds several")
+    if (marks := getattr(model, "_row_marks", None)) is not None:
+        require(_is_vector(marks, "u", len(marks)) and len(marks) > 1, "bad marks of the training rows")
     if isinstance(model, BaseForest):
         require(_is_vector(model._seeds, "iu", len(trees)), "the trees and their seeds disagree")
         bag = getattr(model, "_bag", None)
