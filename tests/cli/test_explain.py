@@ -12,10 +12,11 @@ def test_the_training_table_is_scored_out_of_bag(weald_run, plants):
 
 
 def test_other_rows_and_a_regression(weald_run, plants):
+    plants = plants.drop_duplicates("height")
     plants[:80].to_csv("train.csv", index=False)
     plants[80:].iloc[:, ::-1].to_csv("test.csv", index=False)
     weald_run("fit train.csv -t height -o m.weald")
-    assert "on 40 held-out rows" in weald_run("explain m.weald test.csv --column soil").out
+    assert f"on {len(plants) - 80} held-out rows" in weald_run("explain m.weald test.csv --column soil").out
     assert weald_run("explain m.weald plants.csv --json").facts["basis"] == "partly seen"
 
 

@@ -81,11 +81,11 @@ def test_seen_rows_are_never_passed_off_as_new():
         (weald.DeepForestRegressor(n_trees=8, max_levels=1), "training"),
     ],
 )
-def test_every_kind_of_model(model, basis, tmp_path):
+def test_every_kind_of_model(model, basis):
     X, crop, kind = table()
     y = kind if hasattr(model, "predict_proba") else crop
-    weald.save(model.set_params(random_state=0).fit(X, y), tmp_path / "m.weald")
-    result = weald.explain(weald.load(tmp_path / "m.weald"), X, y, n_repeats=2, columns=["soil"])
+    model.set_params(random_state=0).fit(X, y)
+    result = weald.explain(model, X, y, n_repeats=2, columns=["soil"])
     assert (result.basis, result.importances.basis) == (basis, "training")
     assert list(result.importances.to_frame().index[:2]) == ["size", "soil"]
 

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._columns.inputs import Inputs, check_target, check_weights, learn_inputs
 from .._columns.labels import encode_labels
+from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.predict import left_out_rows, sum_values
 from .._engine.trees import Trees

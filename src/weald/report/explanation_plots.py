@@ -18,6 +18,7 @@ MOST_CURVES = len(_CURVE_COLOURS)
 _MOST_POINTS = 1500
 _PANELS_A_ROW = 3
 _Z = 1.96
+_SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
 @plot
@@ -34,9 +35,7 @@ def confusion(result: Explanation) -> Figure:
         colour = "white" if shares[row, column] > 0.55 else INK
         text = axes.text(column, row, f"{counts[row, column]:,}", ha="center", va="center", color=colour)
         text.set(fontsize=9 if size <= 12 else 7, in_layout=False)
-    axes.set_xticks(
-        places, names, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {})
-    )
+    axes.set_xticks(places, names, **(_SLANT if slanted else {}))
     axes.set_yticks(places, names)
     axes.set(
         xlabel="Predicted", ylabel="Actual", ylim=(size - 0.5, -0.5), aspect=0.45 if size <= 8 else "auto"
@@ -154,9 +153,7 @@ def _draw_curves(axes: Axes, curve: pd.DataFrame) -> None:
     if are_levels := isinstance(index, pd.CategoricalIndex):
         places, names = np.arange(len(index)), [label(level, 18) for level in index]
         slanted = max(map(len, names)) * len(names) > 32
-        axes.set_xticks(
-            places, names, **({"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {})
-        )
+        axes.set_xticks(places, names, **(_SLANT if slanted else {}))
         axes.set_xlim(-0.5, len(index) - 0.5)
     elif isinstance(index, pd.DatetimeIndex):
         places, locator = index.tz_localize(None), AutoDateLocator(minticks=2, maxticks=6)

@@ -63,7 +63,7 @@ class Probe:
             swapped = np.isin(np.arange(self.n_columns), columns)
             X = (X.multiply(~swapped) + self.X[taken].multiply(swapped)).tocsr()
         else:
-            X[:, columns] = self.X[np.ix_(taken, columns)]
+            X[:, columns] = self.X[taken[:, None], columns]
         return self._ask(X).reshape(*lenders.shape, -1)
 
     def _ask(self, X: Any) -> Array:

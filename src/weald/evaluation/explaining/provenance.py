@@ -18,7 +18,7 @@ OUT_OF_BAG, HELD_OUT, TRAINING, PARTLY_SEEN, UNKNOWN = (
     "partly seen",
     "possibly seen",
 )
-_BY_CHANCE = 0.02  # fewer repeated rows than this hardly move a score
+_BY_CHANCE = 0.05  # most tables repeat a few rows. The summary still gives their share.
 
 
 @dataclass

@@ -54,10 +54,16 @@ def summary(result: Explanation) -> list[str]:
         score = f"R² is {number(ours)} on {rows}, and a prediction is off by {_figure(error)} on average."
     return [
         score,
-        _BASES[result.basis].format(share=result.share_seen),
+        _basis(result),
         _leaning(result),
         *_strangers(result),
     ]
+
+
+def _basis(result: Explanation) -> str:
+    if result.basis == provenance.HELD_OUT and result.share_seen > 0:
+        return f"These rows count as new, though about {result.share_seen:.1%} of them equal a training row."
+    return _BASES[result.basis].format(share=result.share_seen)
 
 
 def _figure(value: float) -> str:
