@@ -49,6 +49,9 @@ def test_a_column_keeps_the_kind_it_had_in_training(weald_run, plants):
     weald_run("fit plants.csv -t kind -o m.weald --ignore height --ignore bed")
     Path("new.csv").write_text("soil\n007\n7\n")
     assert weald_run("predict m.weald new.csv").out == "prediction\ntall\nNA\n"
+    assert "never saw" not in weald_run("predict m.weald new.csv").err
+    Path("new.csv").write_text("soil\n007\n8\n")
+    assert "'soil' has labels that the model never saw" in weald_run("predict m.weald new.csv").err
 
 
 def test_a_late_bad_row_leaves_no_output(weald_run, plants, model, small_pieces):
