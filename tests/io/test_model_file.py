@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn import ensemble
 from sklearn.datasets import make_classification
 
@@ -62,7 +63,9 @@ def test_every_public_estimator_comes_back(name, path):
         (weald.RandomForestRegressor(5, ccp_alpha=0.01, max_samples=0.5), np.c_[NUMBERS, -NUMBERS]),
     ],
 )
-def test_forests_keep_every_bit(model, y, path):
+@pytest.mark.parametrize("at_once", [1, 50, 10**5])
+def test_forests_keep_every_bit(model, y, path, at_once, monkeypatch):
+    monkeypatch.setattr("weald.io.models.trees._NODES_AT_ONCE", at_once)
     loaded = reloaded(model.fit(X, y), path)
     assert_array_equal(loaded._trees.nodes, model._trees.nodes, strict=True)
     assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
@@ -71,6 +74,14 @@ def test_forests_keep_every_bit(model, y, path):
     for ours, theirs in zip(loaded, model, strict=True):
         for name in TREE_ARRAYS:
             assert_array_equal(getattr(ours.tree_, name), getattr(theirs.tree_, name), strict=True)
+
+
+def test_long_links_come_back(path):
+    X = csr_array(np.random.default_rng(0).random((600, 300)))
+    X.resize(600, 2**20)
+    tree = weald.ExtraTreeRegressor(max_features=1, random_state=0).fit(X, np.arange(600))
+    assert tree._trees.nodes["link"].dtype == np.int64
+    assert_array_equal(reloaded(tree, path)._trees.nodes, tree._trees.nodes, strict=True)
 
 
 def test_a_loaded_forest_goes_on_growing(path):

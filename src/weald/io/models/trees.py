@@ -4,6 +4,7 @@ The file's arrays are not those in memory: they leave out what can be derived, a
 the engine's layout changes.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from weald._engine.categories import UNSEEN
 from weald._engine.table import MAX_COLUMNS, float_keys
 from weald._engine.trees import LONG_NODE, SHORT_NODE, Trees, column_bits
 from weald.io.models.errors import require
+
+_NODES_AT_ONCE = 1 << 16  # temporary arrays then stay in the processor's cache
 
 # The arrays that are the same in a file as in memory, with the types that they may have.
 _COUNTS = (np.uint8, np.uint16, np.uint32, np.uint64)
@@ -31,14 +34,19 @@ _AS_THEY_ARE: dict[str, tuple[type, ...]] = {
 
 
 def trees_state(trees: Trees) -> dict[str, Any]:
-    links, bits = trees.nodes["link"], column_bits(trees.n_features)
-    ahead = links >> bits
-    tests = links.astype(np.min_scalar_type((1 << bits) - 1)) & ((1 << bits) - 1)
+    bits, n_nodes = column_bits(trees.n_features), len(trees.nodes)
+    ahead = np.empty(n_nodes, np.min_scalar_type(int(trees.nodes["link"].max()) >> bits))
+    tests, leaf_values = np.empty(n_nodes, np.min_scalar_type((1 << bits) - 1)), []
+    for first in range(0, n_nodes, _NODES_AT_ONCE):
+        own = slice(first, first + _NODES_AT_ONCE)
+        links = trees.nodes["link"][own].copy()
+        ahead[own], tests[own] = links >> bits, links & ((1 << bits) - 1)
+        leaf_values.append(_narrowed(trees.nodes["bar"][own][np.flatnonzero(ahead[own] == 0)]))
     return {
         "n_features": int(trees.n_features),
-        "ahead": ahead.astype(np.min_scalar_type(int(ahead.max()))),
+        "ahead": ahead,
         "tests": tests,
-        "leaf_values": _narrowed(trees.nodes["bar"][np.flatnonzero(ahead == 0)]),
+        "leaf_values": np.concatenate(leaf_values),
         "values": trees.values,
         "derived_by": str(trees.derived_by),
         "weight_unit": float(trees.weight_unit),
@@ -47,7 +55,7 @@ def trees_state(trees: Trees) -> dict[str, Any]:
 
 
 def _narrowed(numbers: Array) -> Array:
-    return numbers.astype(np.min_scalar_type(min(int(numbers.min()), ~int(numbers.max()))))
+    return numbers.astype(np.min_scalar_type(min(int(numbers.min(initial=0)), ~int(numbers.max(initial=0)))))
 
 
 def trees_from_state(n_features: int, ahead: Array, tests: Array, leaf_values: Array, **rest: Any) -> Trees:
@@ -61,18 +69,33 @@ def trees_from_state(n_features: int, ahead: Array, tests: Array, leaf_values: A
 
     bits, sizes = column_bits(n_features), _stretches("node_starts", rest["node_starts"], len(ahead))
     nodes = np.empty(len(ahead), SHORT_NODE if int(sizes.max()) << bits <= 2**32 else LONG_NODE)
-    trees, is_split = Trees(n_features, nodes, **rest), ahead > 0
-    splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
-    _check_links(trees, ahead, splits)
-    _check_tests(trees, tests, is_split)
-    _check_sizes(trees, len(splits), len(leaves))
-    _check_values(trees, leaf_values, len(leaves))
+    trees = Trees(n_features, nodes, **rest)
+    require((sizes % 2 == 1).all() and len(tests) == len(nodes), "a tree has too many or too few nodes")
+    _check_sizes(trees, leaf_values)
+    _check_values(trees, leaf_values)
     _check_categories(trees)
-
-    links = np.left_shift(ahead, bits, dtype=nodes.dtype["link"])
-    np.bitwise_or(links, tests, out=nodes["link"])
-    nodes["bar"][splits], nodes["bar"][leaves] = _bars(trees.thresholds), leaf_values
+    firsts = np.unique(trees.node_starts[:-1] // _NODES_AT_ONCE, return_index=True)[1]
+    for first, last in pairwise([*firsts, len(trees)]):
+        _fill_nodes(trees, first, last, ahead, tests, leaf_values)
     return trees
+
+
+def _fill_nodes(trees: Trees, first: int, last: int, ahead: Array, tests: Array, leaf_values: Array) -> None:
+    """Check and build the nodes of the trees from `first` up to `last`."""
+    starts = trees.node_starts[first : last + 1]
+    own, split_starts = slice(starts[0], starts[-1]), _first_splits(starts - first)
+    nodes, ahead, tests = trees.nodes[own], ahead[own], tests[own]
+    is_split = ahead > 0
+    splits = np.flatnonzero(is_split)
+    _check_links(starts - starts[0], ahead, splits)
+    _check_tests(trees.n_features, tests, is_split)
+
+    links = np.left_shift(ahead, column_bits(trees.n_features), dtype=nodes.dtype["link"])
+    np.bitwise_or(links, tests, out=nodes["link"])
+    nodes["bar"][splits] = _bars(trees.thresholds[split_starts[0] : split_starts[-1]])
+    nodes["bar"][np.flatnonzero(~is_split)] = leaf_values[
+        own.start - split_starts[0] : own.stop - split_starts[-1]
+    ]
 
 
 def _bars(thresholds: Array) -> Array:
@@ -94,35 +117,36 @@ def _stretches(name: str, starts: Array, end: int) -> Array:
     return np.diff(starts)
 
 
-def _first_splits(trees: Trees) -> Array:
+def _first_splits(node_starts: Array) -> Array:
     """How many splits come before each tree, and how many there are."""
-    return (trees.node_starts - np.arange(len(trees) + 1)) // 2
+    return (node_starts - np.arange(len(node_starts))) // 2
 
 
-def _check_links(trees: Trees, ahead: Array, splits: Array) -> None:
+def _check_links(node_starts: Array, ahead: Array, splits: Array) -> None:
     """Links lead forwards and reach every node but the roots. As a tree has only just enough splits for its
     own nodes, none is reached twice and no link leaves its tree."""
-    odd = (np.diff(trees.node_starts) % 2 == 1).all()
-    counted = np.array_equal(splits.searchsorted(trees.node_starts), _first_splits(trees))
-    require(odd and counted, "a tree has too many or too few splits")
+    counted = np.array_equal(splits.searchsorted(node_starts), _first_splits(node_starts))
+    require(counted, "a tree has too many or too few splits")
     left = splits + ahead[splits]
     require(left.max(initial=-1) + 1 < len(ahead), "a link leads past the last node")
     reached = np.zeros(len(ahead), bool)
     reached[left] = True
     reached[1:] |= reached[:-1].copy()
-    reached[trees.node_starts[:-1]] = True
+    reached[node_starts[:-1]] = True
     require(reached.all(), "a node has no parent")
 
 
-def _check_tests(trees: Trees, tests: Array, is_split: Array) -> None:
-    bits = column_bits(trees.n_features)
-    require(len(tests) == len(is_split) and int(tests.max()) >> bits == 0, "a node tests no column")
+def _check_tests(n_features: int, tests: Array, is_split: Array) -> None:
+    bits = column_bits(n_features)
+    require(int(tests.max()) >> bits == 0, "a node tests no column")
     columns = tests & ((1 << (bits - 1)) - 1)
-    require(int(columns.max()) <= trees.n_features, "a node tests a column that does not exist")
+    require(int(columns.max()) <= n_features, "a node tests a column that does not exist")
     require(np.array_equal(columns > 0, is_split), "a leaf tests a column, or a split tests none")
 
 
-def _check_sizes(trees: Trees, n_splits: int, n_leaves: int) -> None:
+def _check_sizes(trees: Trees, leaf_values: Array) -> None:
+    n_splits, n_leaves = (len(trees.nodes) - len(trees)) // 2, (len(trees.nodes) + len(trees)) // 2
+    require(len(leaf_values) == n_leaves, "the trees have too many or too few leaves")
     require(trees.derived_by in ("", "gini", "entropy"), "an unknown criterion")
     require(type(trees.weight_unit) is float and 0 < trees.weight_unit < np.inf, "a bad unit of weight")
     n_kept = n_leaves if trees.derived_by else len(trees.nodes)
@@ -131,13 +155,13 @@ def _check_sizes(trees: Trees, n_splits: int, n_leaves: int) -> None:
         require(len(getattr(trees, name)) == size, f"the trees have too many or too few {name}")
 
 
-def _check_values(trees: Trees, leaf_values: Array, n_leaves: int) -> None:
+def _check_values(trees: Trees, leaf_values: Array) -> None:
     """A leaf names one of its tree's rows of values or, if negative, its only class."""
     n_values = _stretches("value_starts", trees.value_starts, len(trees.values))
-    counted = len(n_values) == len(trees) and len(leaf_values) == n_leaves and trees.value_width > 0
+    counted = len(n_values) == len(trees) and trees.value_width > 0
     require(counted, "the trees have too many or too few values")
     require(trees.derived_by or np.array_equal(trees.value_starts, trees.node_starts), "a node has no value")
-    highest = np.maximum.reduceat(leaf_values, (trees.node_starts - _first_splits(trees))[:-1])
+    highest = np.maximum.reduceat(leaf_values, (trees.node_starts - _first_splits(trees.node_starts))[:-1])
     lowest = -trees.value_width if trees.derived_by else 0
     require(int(leaf_values.min()) >= lowest and (highest < n_values).all(), "a leaf has no value")
 
