@@ -19,7 +19,6 @@ from weald import WeightedForestClassifier as Weighted
 from weald.io.models import ModelFileError
 from weald.weighting.optimiser import ORDERS
 from weald.weighting.voters import Examples
-from weald.weighting.votes import EVERY_VOTE, Rows, Votes
 
 X, y = make_classification(600, 8, n_informative=5, n_classes=4, random_state=0)
 BOTH = pytest.mark.parametrize("make", [Weighted, Weighted.as_published])
@@ -226,17 +225,28 @@ def test_votes_that_would_not_be_honest_are_refused():
         Weighted(forest=weald.RandomForestRegressor()).fit(X, y)
 
 
-def test_votes_take_about_a_byte_for_each_row_and_tree_with_a_hundred_classes():
-    rows = np.random.default_rng(0).random((20000, 3))
+def test_weighing_a_hundred_classes_takes_a_few_bytes_for_each_row_and_tree():
+    rows = np.random.default_rng(0).random((40000, 3), np.float32)
     labels = (rows[:, 0] * 100).astype(int)
-    trees = RandomForestClassifier(96, max_samples=500).fit(rows, labels)._trees
-    everyone, weights = Rows.among(labels >= 0, np.ones(20000)), np.ones((96, 100))
-    for _ in range(2):  # the first round compiles
-        tracemalloc.start()
-        Votes.of_trees(trees, rows, labels, EVERY_VOTE).loss_and_gradient(weights, everyone, True)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    assert peak < 2 * 20000 * 96
+    model = Weighted.as_published(
+        forest=RandomForestClassifier(max_samples=500).fit(rows, labels), max_epochs=1
+    )
+    model.fit(rows, labels)  # compiles
+    tracemalloc.start()
+    model.fit(rows, labels)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * 40000 * 100  # float32 sums for all rows and classes would add 4
+
+
+@BOTH
+def test_few_rows_get_the_bits_of_many_and_infinity_is_refused(make):
+    holes = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    model = make(forest=RandomForestClassifier(20, max_depth=6)).fit(holes, y)
+    for n_rows in (1, 16):
+        assert np.array_equal(model.predict_proba(holes[:n_rows]), model.predict_proba(holes)[:n_rows])
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(np.full((1, 8), np.inf))
 
 
 @BOTH

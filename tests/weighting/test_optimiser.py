@@ -4,7 +4,7 @@ from scipy.special import softmax
 
 from weald.weighting.objectives import PublishedObjective, ShareObjective
 from weald.weighting.optimiser import FractionalStep, Schedule, descend, top_links
-from weald.weighting.votes import Rows, Votes
+from weald.weighting.votes import Poll, Votes
 
 
 def poll(n_rows=60, n_voters=19, n_classes=4, seed=0):
@@ -21,8 +21,10 @@ def objective(kind, choices, labels, n_classes, l2=0.01, n_checked=0, links=None
     checked = np.arange(len(labels)) >= len(labels) - n_checked
     row_weights = np.ones(len(labels)) if row_weights is None else row_weights
     links = np.ones((choices.shape[1], n_classes), bool) if links is None else links
-    rows = Rows.among(~checked, row_weights), Rows.among(checked, row_weights)
-    return kind(Votes.of_choices(choices, labels, n_classes), *rows, l2, links)
+    votes = Votes.of_choices(choices, n_classes)
+    return kind(
+        Poll(votes, labels, row_weights * ~checked), Poll(votes, labels, row_weights * checked), l2, links
+    )
 
 
 def test_worked_example_of_a_step():
@@ -52,6 +54,22 @@ def test_gradient_matches_finite_differences(kind, n_classes):
         nudge = 1e-6 * random.standard_normal(links.shape) * links
         rise = loss.training(weights + nudge, present)[0] - loss.training(weights - nudge, present)[0]
         assert rise / 2 == pytest.approx(np.vdot(gradient, nudge), rel=1e-5)
+
+
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(1000, 3), (700, 300), (40000, 2), (9000, 30)])
+def test_many_tiles_and_blocks_match_the_plain_formula(n_rows, n_classes):
+    choices, labels, _ = poll(n_rows, 5, n_classes)
+    votes, weights = (
+        choices[:, :, None] == np.arange(n_classes),
+        np.random.default_rng(0).random((5, n_classes)),
+    )
+    chances = softmax((votes * weights).sum(axis=1), axis=1)
+    loss, gradient = objective(PublishedObjective, choices, labels, n_classes, 0).training(
+        weights, np.ones(5)
+    )
+    assert loss == pytest.approx(-np.log(chances[np.arange(n_rows), labels]).mean(), rel=1e-5)
+    expected = np.einsum("jc,jtc->tc", chances - np.eye(n_classes)[labels], votes) / n_rows
+    np.testing.assert_allclose(gradient, expected, atol=1e-7)
 
 
 def naive_descent(choices, labels, n_classes, alpha, memory, n_checked, patience, seed):

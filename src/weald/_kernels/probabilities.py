@@ -19,11 +19,8 @@ def _normalise(row: Span) -> None:
             row[c] /= whole
 
 
-@kernel
-def calibrate_rows(table: Span, terms: Span, odds_of_none: Span) -> None:
-    """`terms` are those of `weighting.calibration`, and `odds_of_none` what they make of a share of 0."""
-    table, terms, odds_of_none = spans((table, terms, odds_of_none))
-    width = len(odds_of_none)
+@part
+def _calibrate(table: Span, width: int, terms: Span, odds_of_none: Span) -> None:
     for first in range(0, len(table), width):
         row = window(table, first, width)
         _normalise(row)
@@ -37,9 +34,8 @@ def calibrate_rows(table: Span, terms: Span, odds_of_none: Span) -> None:
         _normalise(row)
 
 
-@kernel
-def softmax_rows(table: Span, width: int) -> None:
-    table = spans(table)
+@part
+def _softmax(table: Span, width: int) -> None:
     for first in range(0, len(table), width):
         row, top = window(table, first, width), table[first]
         for c in range(width):
@@ -48,3 +44,17 @@ def softmax_rows(table: Span, width: int) -> None:
         for c in range(width):
             row[c] = odds_of_none if row[c] == 0 else math.exp(row[c] - top)
         _normalise(row)
+
+
+@part
+def finish_rows(table: Span, width: int, terms: Span, odds_of_none: Span) -> None:
+    """Calibrate, or take the softmax if there are no `terms`. `odds_of_none` are for a share of 0."""
+    if len(terms):
+        _calibrate(table, width, terms, odds_of_none)
+    else:
+        _softmax(table, width)
+
+
+@kernel
+def to_probabilities(table: Span, width: int, terms: Span, odds_of_none: Span) -> None:
+    finish_rows(spans(table), width, spans(terms), spans(odds_of_none))

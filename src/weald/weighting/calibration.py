@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from .._engine.buffers import Array, flat
-from .._kernels.probabilities import FLOOR, calibrate_rows
+from .._kernels.probabilities import FLOOR, to_probabilities
 
 _SHARED_PENALTY, _CLASS_PENALTY = 1.0, 3.0  # against the summed cross-entropy, so they fade as rows grow
 LARGEST_TERM = 30.0  # far above what data asks for; below it no exponential overflows
@@ -34,7 +34,7 @@ class Calibration:
         return len(self.terms) // 2 - 1
 
     @cached_property
-    def _for_kernel(self) -> tuple[Array, Array]:
+    def for_kernel(self) -> tuple[Array, Array]:
         offsets = self.terms[2:].reshape(2, -1)[0]
         of_none = self.terms[0] * np.log(FLOOR) - self.terms[1] * np.log(1 + FLOOR) + offsets
         return flat(self.terms, np.float64), np.exp(of_none)
@@ -44,7 +44,7 @@ class Calibration:
         table = np.array(shares, np.float64, order="C", copy=None if overwrite else True)
         if table.shape[1] != self.n_classes:
             raise ValueError(f"This calibration is not for {table.shape[1]} classes.")
-        calibrate_rows(table.reshape(-1), *self._for_kernel)
+        to_probabilities(table.reshape(-1), self.n_classes, *self.for_kernel)
         return table
 
 

@@ -17,7 +17,8 @@ from ..forest.ensemble import score_left_out
 from ..forest.forests import ForestClassifier, RandomForestClassifier
 from .adoption import adopt_voters, numbers_in, own_forest
 from .calibration import Calibration
-from .learning import METHOD_RULES, Lesson, Method, Tally
+from .learning import METHOD_RULES, Lesson, Method
+from .tally import Tally
 from .voters import Examples, Voters, grow_voters, positive_weights
 
 _RULES = METHOD_RULES | {

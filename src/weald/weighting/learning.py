@@ -1,20 +1,18 @@
 """The method's parameters, and the way from a forest's votes to its weights."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._engine.buffers import Array
-from .._engine.trees import Trees
-from .._kernels.probabilities import softmax_rows
 from ..forest.checks import BOOLEAN, NONE, integer, number, one_of
 from .calibration import Calibration, enough_rows, fit_calibration, usable_weights
 from .objectives import OBJECTIVES, VoteObjective
 from .optimiser import ORDERS, Descent, FractionalStep, Schedule, descend, top_links
+from .tally import Tally, weighted_sums
 from .voters import Examples, Voters
-from .votes import EVERY_VOTE, Rows, leading_classes, weighted_sums
+from .votes import Poll
 
 METHOD_RULES = {
     "objective": one_of(*OBJECTIVES),
@@ -31,37 +29,6 @@ METHOD_RULES = {
     "top_k": integer(1) | NONE,
 }
 _FOLDS = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """Turns trees' votes into probabilities: by a calibration of their shares, or else by a softmax."""
-
-    trees: Trees
-    weights: Array
-    calibration: Calibration | None
-
-    def _check_loaded(self) -> None:
-        if not (isinstance(self.trees, Trees) and isinstance(self.calibration, Calibration | None)):
-            raise ValueError("vote weights have no trees, or a bad calibration")
-        shape, weights = (len(self.trees), self.trees.value_width), self.weights
-        if not (weights.dtype == np.float64 and weights.shape == shape and np.isfinite(weights).all()):
-            raise ValueError("the vote weights do not fit the trees")
-        if self.calibration is not None and not (
-            self.calibration.n_classes == shape[1] and weights.min() >= 0
-        ):
-            raise ValueError("the calibration does not fit the vote weights")
-
-    @cached_property
-    def _choices(self) -> Array | None:
-        return leading_classes(self.trees) if self.calibration is None else None
-
-    def probabilities(self, X: Any, n_jobs: int | None, wanted: Array = EVERY_VOTE) -> Array:
-        sums = weighted_sums(self.trees, X, self.weights, self._choices, n_jobs, wanted)
-        if self.calibration is not None:
-            return self.calibration.apply(sums, overwrite=True)
-        softmax_rows(sums.reshape(-1), sums.shape[1])
-        return sums
 
 
 @dataclass(frozen=True)
@@ -91,9 +58,11 @@ class Method:
         votes, kind = voters.votes, OBJECTIVES[self.objective]
         examples = examples.only(votes.has_votes)
         checked = examples.places(random) < self.validation_fraction
-        rows = Rows.among(~checked, examples.weights), Rows.among(checked, examples.weights)
+        training, validation = (
+            Poll(votes, examples.labels, examples.weights * own) for own in (~checked, checked)
+        )
         l2 = kind.default_l2 if self.l2 is None else self.l2
-        return kind(votes, *rows, l2, np.ones((votes.n_voters, votes.n_classes), bool))
+        return kind(training, validation, l2, np.ones((votes.n_voters, votes.n_classes), bool))
 
     def _descend(self, objective: VoteObjective, start: Array, alpha: float, seed: int) -> Descent:
         step = FractionalStep(alpha, self.learning_rate, self.memory, self.eps)
@@ -114,7 +83,7 @@ class Method:
             objective = replace(objective, links=top_links(dense, self.top_k))
             passes.append(self._descend(objective, objective.effective(dense * objective.links), alpha, seed))
         weights = objective.effective(passes[-1].weights)
-        calibration = None if objective.as_logits else _calibrate(voters, examples, weights)
+        calibration = None if self.objective == "published" else _calibrate(voters, examples, weights)
         return Lesson(Tally(voters.trees, weights, calibration), objective.links, alpha, passes)
 
     def _cross_fit(self, voters: Voters, random: np.random.RandomState) -> Array:
@@ -136,5 +105,5 @@ def _calibrate(voters: Voters, examples: Examples, weights: Array) -> Calibratio
     row_weights = usable_weights(voters.votes.has_votes, examples.weights)
     rows, row_weights = enough_rows(examples.labels, row_weights, weights.shape[1])
     X, wanted = voters.excerpt(rows)
-    sums = weighted_sums(voters.trees, X, weights, None, voters.n_jobs, wanted)
+    sums = weighted_sums(voters.trees, X, weights, voters.n_jobs, wanted)
     return fit_calibration(sums, examples.labels[rows], row_weights)

@@ -7,7 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from .._engine.buffers import Array
-from .votes import Rows, Votes
+from .._kernels.probabilities import FLOOR
+from .votes import Poll
 
 _VOTE_CURVATURE = (
     10.0  # of the mean loss by one weight: a few at most, as a tree holds a small part of a row's vote
@@ -17,14 +18,17 @@ _HALF_NEWTON = 5.0  # a learning rate of 0.1 then takes half of Newton's step
 
 @dataclass
 class VoteObjective:
-    votes: Votes
-    training_rows: Rows
-    validation_rows: Rows
+    training_poll: Poll
+    validation_poll: Poll
     l2: float
     links: Array
 
-    as_logits: ClassVar[bool]
     default_l2: ClassVar[float]
+
+    @staticmethod
+    def _loss(sums: Array, of_truth: Array, shares: Array, with_slopes: bool) -> float:
+        """A `votes.Loss`."""
+        raise NotImplementedError
 
     @property
     def step_unit(self) -> Array | float:
@@ -37,19 +41,29 @@ class VoteObjective:
     def training(self, weights: Array, present: Array) -> tuple[float, Array]:
         """The cross-entropy alone, and its gradient by the effective weights."""
         mask = present[:, None]
-        loss, gradient = self.votes.loss_and_gradient(weights * mask, self.training_rows, self.as_logits)
+        loss, gradient = self.training_poll.loss_and_gradient(self._loss, weights * mask)
         return loss, gradient * mask
 
     def validation(self, weights: Array) -> float:
-        if not len(self.validation_rows.numbers):
+        if not self.validation_poll.n_rows:
             return np.nan
-        return self.votes.loss(self.effective(weights), self.validation_rows, self.as_logits)
+        return self.validation_poll.loss(self._loss, self.effective(weights))
 
 
 class PublishedObjective(VoteObjective):
     """A class's logit is the sum of its voters' weights, and the penalty pulls weights to 0."""
 
-    as_logits, default_l2 = True, 0.01
+    default_l2 = 0.01
+
+    @staticmethod
+    def _loss(sums: Array, of_truth: Array, shares: Array, with_slopes: bool) -> float:
+        sums -= sums.max(axis=0)
+        logits = sums.take(of_truth)
+        wholes = np.exp(sums, out=sums).sum(axis=0)
+        if with_slopes:
+            sums *= shares / wholes
+            np.subtract.at(sums.reshape(-1), of_truth, shares)
+        return shares @ (np.log(wholes) - logits)
 
     def training(self, weights: Array, present: Array) -> tuple[float, Array]:
         loss, gradient = super().training(weights, present)
@@ -63,7 +77,19 @@ class ShareObjective(VoteObjective):
     The penalty is l2·sum((weight / equal weight - 1)²), against the summed cross-entropy.
     """
 
-    as_logits, default_l2 = False, 10.0
+    default_l2 = 10.0
+
+    @staticmethod
+    def _loss(sums: Array, of_truth: Array, shares: Array, with_slopes: bool) -> float:
+        wholes = sums.sum(axis=0)
+        silent = wholes == 0  # all of the row's voters sit the epoch out, or weigh nothing
+        wholes += silent
+        right = sums.take(of_truth) / wholes
+        if with_slopes:
+            slopes = shares * ~silent / (wholes * (right + FLOOR))
+            sums[:] = slopes * right
+            np.subtract.at(sums.reshape(-1), of_truth, slopes)
+        return shares @ np.log((1 + len(sums) * FLOOR) / (right + FLOOR))
 
     @cached_property
     def _n_experts(self) -> Array:
@@ -71,7 +97,7 @@ class ShareObjective(VoteObjective):
 
     @property
     def _pull(self) -> float:
-        return self.l2 / max(len(self.training_rows.numbers), 1)
+        return self.l2 / max(self.training_poll.n_rows, 1)
 
     @property
     def step_unit(self) -> Array:

@@ -87,7 +87,7 @@ class Voters:
 
     @cached_property
     def votes(self) -> Votes:
-        return Votes.of_trees(self.trees, self.examples.X, self.examples.labels, self.wanted, self.n_jobs)
+        return Votes.of_trees(self.trees, self.examples.X, self.wanted, self.n_jobs)
 
     def excerpt(self, rows: Array) -> tuple[Any, Array]:
         """`X` and `wanted` for some rows, given in order."""

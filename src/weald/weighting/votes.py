@@ -1,32 +1,25 @@
-"""What trees say about rows: one small integer for each row and tree, or their weighted sum by class."""
+"""Voters' choices, one small integer for each row and voter, and the loss of weights on some rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._engine.buffers import Array, aligned, flat
 from .._engine.predict import walk
 from .._engine.trees import Trees
-from .._kernels.toolkit.lanes import LANES
-from .._kernels.votes import Ballots, Poll, WeightedValues, WeightedVotes, list_voted, vote_loss
+from .._kernels.polls import TILE, Tiles, credit_voters, fill_tiles, sum_weights
+from .._kernels.votes import Ballots
 
 EVERY_VOTE = np.empty(0, np.uint8)  # in place of the bits from `left_out_rows`
-_NO_GRADIENT = np.empty(0)
+_CELLS_A_BLOCK = 2**16  # of sums; they stay in the processor's cache
+_MANY_ROWS = 2**13  # from here float32 halves an epoch's time, and errs far less than the sample does
 
-
-class Rows(NamedTuple):
-    numbers: Array
-    weights: Array  # they sum to 1
-
-    @classmethod
-    def among(cls, chosen: Array, row_weights: Array) -> "Rows":
-        numbers = np.flatnonzero(chosen & (row_weights > 0))
-        return cls(numbers, row_weights[numbers] / row_weights[numbers].sum())
-
-
-def _empty_ballots(n_rows: int, n_voters: int, n_classes: int) -> Array:
-    return np.full((n_rows, -(-n_voters // LANES) * LANES), n_classes, np.min_scalar_type(n_classes))
+# Takes classes x rows of summed weights, the flat places of the true classes in them, the rows' weights and
+# whether slopes are wanted. Returns the weighted loss, and leaves its slopes in place of the sums.
+Loss = Callable[[Array, Array, Array, bool], float]
 
 
 def leading_classes(trees: Trees) -> Array:
@@ -36,79 +29,78 @@ def leading_classes(trees: Trees) -> Array:
 
 @dataclass(frozen=True)
 class Votes:
-    poll: Poll
-    n_voters: int
+    ballots: Array  # voters x rows: a class's number, or `n_classes` for no vote
     n_classes: int
 
     @classmethod
-    def of_trees(
-        cls, trees: Trees, X: Any, labels: Array, wanted: Array, n_jobs: int | None = None
-    ) -> "Votes":
-        ballots = _empty_ballots(len(labels), len(trees), trees.value_width)
-        walk(trees, X, Ballots(ballots.reshape(-1), ballots.shape[1], leading_classes(trees)), n_jobs, wanted)
-        return cls._indexed(ballots, labels, len(trees), trees.value_width)
+    def of_trees(cls, trees: Trees, X: Any, wanted: Array, n_jobs: int | None = None) -> "Votes":
+        n_classes, n_rows = trees.value_width, X.shape[0]
+        ballots = np.full((len(trees), n_rows), n_classes, np.min_scalar_type(n_classes))
+        walk(trees, X, Ballots(ballots.reshape(-1), n_rows, leading_classes(trees)), n_jobs, wanted)
+        return cls(ballots, n_classes)
 
     @classmethod
-    def of_choices(cls, choices: Array, labels: Array, n_classes: int) -> "Votes":
+    def of_choices(cls, choices: Array, n_classes: int) -> "Votes":
         """From any voters. `choices` is rows x voters: a class's number, or -1 for no vote."""
-        if choices.max() >= n_classes or len(choices) != len(labels):
-            raise ValueError(f"Expected {len(labels)} rows of class numbers under {n_classes}.")
-        ballots = _empty_ballots(len(choices), choices.shape[1], n_classes)
-        ballots[:, : choices.shape[1]] = np.where(choices < 0, n_classes, choices)
-        return cls._indexed(ballots, labels, choices.shape[1], n_classes)
-
-    @classmethod
-    def _indexed(cls, ballots: Array, labels: Array, n_voters: int, n_classes: int) -> "Votes":
-        starts = np.zeros(len(labels) + 1, np.int64)
-        poll = Poll(
-            flat(ballots), ballots.shape[1], np.empty(0, ballots.dtype), starts, flat(labels, np.int32)
-        )
-        list_voted(poll, np.full(n_classes + 1, -1))
-        poll = poll._replace(voted=np.empty(starts[-1], ballots.dtype))
-        list_voted(poll, np.full(n_classes + 1, -1))
-        return cls(poll, n_voters, n_classes)
+        if choices.max() >= n_classes:
+            raise ValueError(f"Expected class numbers under {n_classes}.")
+        ballots = np.where(choices < 0, n_classes, choices).T
+        return cls(ballots.astype(np.min_scalar_type(n_classes), order="C"), n_classes)
 
     @property
+    def n_voters(self) -> int:
+        return len(self.ballots)
+
+    @cached_property
     def has_votes(self) -> Array:
-        return np.diff(self.poll.voted_starts) > 0
+        return self.ballots.min(axis=0) < self.n_classes
 
-    def _zeros(self) -> Array:
-        """Classes x padded voters. Lanes that straddle cache lines would take twice as long."""
-        table = aligned(self.n_classes * self.poll.stride, np.float64)
-        table[:] = 0
-        return table.reshape(self.n_classes, -1)
-
-    def loss(self, weights: Array, rows: Rows, as_logits: bool, gradient: Array = _NO_GRADIENT) -> float:
-        """The rows' mean cross-entropy, with summed weights read as logits or else as shares."""
-        by_class = self._zeros()
-        by_class[:, : self.n_voters] = weights.T
-        return vote_loss(
-            self.poll, *rows, by_class.reshape(-1), as_logits, np.empty(self.n_classes), gradient
+    def tiles(self, rows: Array) -> Tiles:
+        n_tiles, n_voters, n_classes = -(-len(rows) // TILE), self.n_voters, self.n_classes
+        ballots = aligned(n_tiles * n_voters * TILE, self.ballots.dtype)
+        ballots[:] = n_classes
+        voters = np.empty(
+            n_tiles * n_voters * min(n_classes, TILE) + 1, np.uint16 if n_voters < 2**16 else np.int64
         )
+        tiles = Tiles(ballots, voters, np.zeros(n_tiles * n_classes + 1, np.int64), n_voters, n_classes)
+        fill_tiles(flat(self.ballots), rows, tiles, np.zeros((n_classes + 1) * n_voters, np.uint8))
+        return tiles._replace(voters=voters[: tiles.voter_starts[-1]].copy())
 
-    def loss_and_gradient(self, weights: Array, rows: Rows, as_logits: bool) -> tuple[float, Array]:
-        gradient = self._zeros()
-        return self.loss(weights, rows, as_logits, gradient.reshape(-1)), gradient[:, : self.n_voters].T
 
+class Poll:
+    """The votes on the rows that have weight, laid out for epochs."""
 
-def weighted_sums(
-    trees: Trees,
-    X: Any,
-    weights: Array,
-    choices: Array | None,
-    n_jobs: int | None,
-    wanted: Array = EVERY_VOTE,
-) -> Array:
-    """Rows x classes. Given `leading_classes`, a mixed leaf casts one vote; otherwise it splits its vote."""
-    if weights.shape != (len(trees), trees.value_width):
-        raise ValueError(f"Expected {len(trees)} x {trees.value_width} weights, but got {weights.shape}.")
-    totals = np.zeros((X.shape[0], trees.value_width))
-    arrays = totals.reshape(-1), flat(weights, np.float64)
-    walk(
-        trees,
-        X,
-        WeightedValues(*arrays) if choices is None else WeightedVotes(*arrays, choices),
-        n_jobs,
-        wanted,
-    )
-    return totals
+    def __init__(self, votes: Votes, labels: Array, row_weights: Array) -> None:
+        rows = np.flatnonzero(row_weights)
+        # Rows of one class get votes for few others, so tiles sorted by class have short lists.
+        rows = rows[labels[rows].astype(votes.ballots.dtype).argsort(kind="stable")]
+        self.n_rows, self._tiles = len(rows), votes.tiles(rows)
+        self._dtype = np.float32 if len(rows) >= _MANY_ROWS else np.float64
+        padding, size = (0, -len(rows) % TILE), max(_CELLS_A_BLOCK // (votes.n_classes * TILE), 1) * TILE
+        shares = np.pad(row_weights[rows] / row_weights[rows].sum(), padding).astype(self._dtype)
+        labels = np.pad(labels[rows].astype(np.intp), padding)
+        scratch = aligned(votes.n_classes * min(size, len(labels)), self._dtype)
+        self._blocks = []
+        for first in range(0, len(labels), size):
+            own = labels[first : first + size]
+            sums = scratch[: votes.n_classes * len(own)].reshape(-1, len(own))
+            self._blocks.append(
+                (first // TILE, sums, own * len(own) + np.arange(len(own)), shares[first : first + size])
+            )
+
+    def _mean(self, loss: Loss, weights: Array, gradient: Array | None) -> float:
+        by_class, mean = flat(weights.T, self._dtype), 0.0
+        for first_tile, sums, of_truth, shares in self._blocks:
+            sum_weights(self._tiles, first_tile, by_class, sums.reshape(-1))
+            mean += float(loss(sums, of_truth, shares, gradient is not None))
+            if gradient is not None:
+                credit_voters(self._tiles, first_tile, sums.reshape(-1), gradient.reshape(-1))
+        return mean
+
+    def loss(self, loss: Loss, weights: Array) -> float:
+        """The mean loss, with weights of voters x classes."""
+        return self._mean(loss, weights, None)
+
+    def loss_and_gradient(self, loss: Loss, weights: Array) -> tuple[float, Array]:
+        gradient = np.zeros(weights.shape[::-1])
+        return self._mean(loss, weights, gradient), gradient.T

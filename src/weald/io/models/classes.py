@@ -32,7 +32,7 @@ ADDRESSES = {
     "GroupBootstrap": "weald._engine.groups:GroupBootstrap",
     "Calibration": "weald.weighting.calibration:Calibration",
     "Blend": "weald.weighting.blend:Blend",
-    "Tally": "weald.weighting.learning:Tally",
+    "Tally": "weald.weighting.tally:Tally",
     "Inputs": "weald._columns.inputs:Inputs",
     "Scaling": "weald._columns.scaling:Scaling",
     "Schema": "weald._columns.schema:Schema",

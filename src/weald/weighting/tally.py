@@ -1,0 +1,70 @@
+"""From trees' weighted votes to probabilities."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._engine.buffers import Array, flat
+from .._engine.predict import walk
+from .._engine.trees import Trees
+from .._kernels.blocks import FOUND_INFINITE
+from .._kernels.probabilities import to_probabilities
+from .._kernels.votes import WeightedSums, weigh_few
+from .._kernels.walk import WALKERS
+from .calibration import Calibration
+from .votes import EVERY_VOTE, leading_classes
+
+_SPLIT_VOTES = np.empty(0, np.int32)
+_FEW_ROWS, _N_WALKERS = 16, 256 + WALKERS
+
+
+def weighted_sums(
+    trees: Trees, X: Any, weights: Array, n_jobs: int | None, wanted: Array, choices: Array = _SPLIT_VOTES
+) -> Array:
+    """Rows x classes. Given `leading_classes`, a mixed leaf casts one vote; otherwise it splits its vote."""
+    totals = np.zeros((X.shape[0], trees.value_width))
+    walk(trees, X, WeightedSums(totals.reshape(-1), flat(weights, np.float64), choices), n_jobs, wanted)
+    return totals
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Without a calibration, as published: each leaf casts one vote, and the sums are logits."""
+
+    trees: Trees
+    weights: Array  # trees x classes
+    calibration: Calibration | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"trees": self.trees, "weights": self.weights, "calibration": self.calibration}
+
+    def _check_loaded(self) -> None:
+        if not (isinstance(self.trees, Trees) and isinstance(self.calibration, Calibration | None)):
+            raise ValueError("vote weights have no trees, or a bad calibration")
+        shape, weights = (len(self.trees), self.trees.value_width), self.weights
+        if not (weights.dtype == np.float64 and weights.shape == shape and np.isfinite(weights).all()):
+            raise ValueError("the vote weights do not fit the trees")
+        if self.calibration and not (self.calibration.n_classes == shape[1] and weights.min() >= 0):
+            raise ValueError("the calibration does not fit the vote weights")
+
+    @cached_property
+    def _for_kernel(self) -> tuple[Array, Array, Array, Array]:
+        if self.calibration is None:
+            return flat(self.weights), leading_classes(self.trees), np.empty(0), np.empty(0)
+        return flat(self.weights), _SPLIT_VOTES, *self.calibration.for_kernel
+
+    def probabilities(self, X: Any, n_jobs: int | None, wanted: Array = EVERY_VOTE) -> Array:
+        forest, weighing = self.trees.for_walking, self._for_kernel
+        few = type(X) is np.ndarray and len(X) <= _FEW_ROWS and X.shape[1] == self.trees.n_features
+        if few and wanted is EVERY_VOTE and not len(forest.category_columns):
+            totals = np.zeros((len(X), forest.value_width))
+            scratch = np.empty(3 * _N_WALKERS + (len(X) << forest.column_bits), np.int64)
+            found = weigh_few(forest, X.flatten(), len(X), scratch, totals.ravel(), weighing, _N_WALKERS)
+            if not found & FOUND_INFINITE:  # which the longer way reports
+                return totals
+        weights, choices, *terms = weighing
+        totals = weighted_sums(self.trees, X, weights, n_jobs, wanted, choices)
+        to_probabilities(totals.reshape(-1), forest.value_width, *terms)
+        return totals
