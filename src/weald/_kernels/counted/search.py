@@ -123,14 +123,13 @@ def _try_every_cut(search: Search, node: Record, feature: int, stream: Span) -> 
         offer_cut(node, _score_one_cut(search, low), feature, low, False, np.nan)
         return True
     # Close values are rare, so they are merged only when the best cut turns out to part two of them.
-    missing_left = merged = False
+    missing_left = False
     while True:
         score, cut = best_cut(search, n_rows, low, high, node.score)
-        if column.close_span > 0 and not merged and score > node.score:
-            _, below, above = around_cut(keys, n_rows, cut)
-            if keys_are_close(columns, column, below, above):
+        if column.close_span > 0 and score > node.score:
+            _, cut, above = around_cut(keys, n_rows, cut)
+            if keys_are_close(columns, column, cut, above):
                 _merge_close_keys(search, column, n_rows, low, high)
-                merged = True
                 continue
         offer_cut(node, score, feature, cut, missing_left, np.nan)
         if missing_left or high != column.missing_key:

@@ -1,0 +1,83 @@
+"""The kernel cache, seen from fresh processes that use a private copy of the package."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import weald
+
+USE_A_KERNEL = """
+import numpy as np
+from weald._engine.table import float_keys, transpose_to_keys
+print(float_keys(np.array([np.nan]))[0], sum(transpose_to_keys.stats.cache_misses.values()))
+"""
+FIT = """
+import numpy as np, weald
+X = np.random.default_rng(0).random((200, 4))
+print(weald.ExtraTreesClassifier(5, random_state=0).fit(X, X[:, 0] > 0.5).predict_proba(X.astype("{}")[::-1] ** 2).var())
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    return shutil.copytree(
+        Path(weald.__file__).parent, tmp_path / "weald", ignore=shutil.ignore_patterns("__pycache__")
+    )
+
+
+def start(package, code, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment |= {"PYTHONPATH": str(package.parent), **variables}
+    return subprocess.Popen(
+        [sys.executable, "-c", code],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    return out.split(), err
+
+
+def use_a_kernel(package, **variables):
+    return finish(start(package, USE_A_KERNEL, **variables))
+
+
+def test_the_cache_is_used_until_any_kernel_file_changes(package):
+    assert use_a_kernel(package)[0] == ["2147483647", "1"]
+    assert use_a_kernel(package)[0] == ["2147483647", "0"]
+    callee = package / "_kernels" / "keys.py"
+    callee.write_text(callee.read_text().replace("HIGHEST_KEY = 2**31 - 1", "HIGHEST_KEY = 77"))
+    assert use_a_kernel(package)[0] == ["77", "1"]
+
+
+def test_a_damaged_entry_is_compiled_again(package):
+    use_a_kernel(package)
+    (entry,) = package.rglob("*.nbc")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert use_a_kernel(package)[0] == ["2147483647", "1"]
+    assert use_a_kernel(package)[0] == ["2147483647", "0"]
+
+
+def test_it_runs_where_nothing_is_writable(package):
+    """Files stand where the folders would go, since permissions do not stop the superuser."""
+    for folder in [package, *filter(Path.is_dir, package.rglob("*"))]:
+        (folder / "__pycache__").touch()
+    home = str(package / "__pycache__")
+    out, err = use_a_kernel(package, HOME=home, XDG_CACHE_HOME=home)
+    assert out == ["2147483647", "1"]
+    assert err.count("NUMBA_CACHE_DIR") == 1
+
+
+def test_processes_may_share_a_cold_cache(package):
+    codes = [FIT.format(dtype) for dtype in ("f4", "f8")]
+    cold = [finish(process)[0] for process in [start(package, code) for code in codes]]
+    assert cold == [finish(start(package, code))[0] for code in codes]
