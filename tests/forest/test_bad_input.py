@@ -170,6 +170,13 @@ def test_assuming_finite_input_skips_no_check_of_a_fit():
             small("ExtraTreesRegressor").fit(*arguments)
 
 
+@pytest.mark.parametrize("n_levels", [2, 3])
+def test_categories_take_no_monotonic_constraint(n_levels):
+    codes = np.arange(12) % n_levels
+    with pytest.raises(ValueError, match="no order"):
+        small("DecisionTreeRegressor", categorical_features=[0], monotonic_cst=[1]).fit(codes[:, None], codes)
+
+
 def test_a_member_left_without_weight_is_refused():
     member = weald.DecisionTreeClassifier(class_weight={0: 0})
     with pytest.raises(ValueError, match="class weight is zero"):

@@ -110,7 +110,7 @@ class TreeParameters:
     ) -> Settings:
         n_rows = len(targets.values)
         signs = None if self.monotonic_cst is None else _signs(self.monotonic_cst, n_features, targets)
-        if signs is not None and n_levels is not None and signs[n_levels > 2].any():
+        if signs is not None and n_levels is not None and signs[n_levels > 0].any():
             raise ValueError("A categorical feature has no order, so it cannot have a monotonic constraint.")
         if self.criterion == "poisson" and targets.values.min() < 0:
             raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
