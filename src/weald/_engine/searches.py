@@ -16,7 +16,7 @@ from .._kernels.swept.classes import Entropy, SweptGini
 from .._kernels.swept.criteria import ROUGH_LOGS
 from .._kernels.swept.exchange import WORD
 from .._kernels.swept.means import OneSquaredError, Poisson, SweptSquaredError
-from .._kernels.swept.medians import CELL, SIDE, AbsoluteError
+from .._kernels.swept.medians import CELL, SIDE, STEP, AbsoluteError
 from .._kernels.swept.sorting import MOST_ROWS_COUNTED, STACK_SIZE, SortScratch
 from .._kernels.swept.state import TREE_STATE, BestSweep, RandomSweep, Sweep
 from .._kernels.toolkit.lanes import LANES
@@ -103,7 +103,8 @@ def _absolute_error(targets: Targets, any_order: bool, sorting: SortScratch) -> 
         any_order,
         medians=np.empty(targets.n_outputs),
         sides=np.empty(2 * n_rows + 2, SIDE),
-        cells=np.zeros(2 * n_rows + 2, CELL),
+        cells=np.empty(n_rows + 1, CELL),
+        steps=np.empty(n_rows, STEP),
         by_target=np.empty(n_rows + WORD, np.int64),
         ranks=_int32(n_rows),
         sorted_targets=np.empty(n_rows),

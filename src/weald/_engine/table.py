@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 from .._kernels.columns import COLUMN, UNRANKED, Columns
 from .._kernels.keys import HIGHEST_KEY
 from .._kernels.ranking import rank_columns, transpose_to_keys
+from .._kernels.toolkit.lanes import LANES
 from .buffers import Array, flat, strided
 from .categories import Categories
 from .threads import run_tasks
@@ -37,7 +38,8 @@ def _sparse_columns(X: Any) -> Columns:
     X = X.tocsc(copy=True).astype(np.float32, copy=False)
     X.sum_duplicates()
     X.eliminate_zeros()
-    columns = _unranked(X.shape[1], float_keys(X.data), np.empty(0, np.float32), flat(X.indices, np.int32))
+    rows = np.pad(X.indices.astype(np.int32), (0, LANES))
+    columns = _unranked(X.shape[1], float_keys(X.data), np.empty(0, np.float32), rows)
     columns.info["start"], columns.info["n_stored"] = X.indptr[:-1], np.diff(X.indptr)
     return columns
 

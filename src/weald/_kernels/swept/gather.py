@@ -3,8 +3,8 @@
 from ..columns import gather_keys
 from ..keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, make_item
 from ..toolkit.jit import part
-from ..toolkit.lanes import LANES, as_int64, lane_numbers, load, store, where
-from ..toolkit.scalars import bit_length, greater, lesser
+from ..toolkit.lanes import LANES, as_int64, bits, lane_numbers, load, look_up, store, where
+from ..toolkit.scalars import bit_count, bit_length, greater, lesser
 from ..toolkit.spans import Record, Span, padded, window
 from .state import Sweep
 
@@ -29,10 +29,14 @@ def _look_up_rows(stored_rows: Span, keys: Span, ids: Span, items: Span) -> int:
 
 @part
 def _scan_column(stored_rows: Span, keys: Span, places: Span, node: Record, items: Span) -> int:
-    n_items, start, size = 0, node.start, node.n_rows
-    for at in range(len(stored_rows)):
-        items[n_items] = at
-        n_items += ((places[stored_rows[at]] - start) & 0xFFFFFFFF) < size
+    n_items, roomy = 0, padded(stored_rows, LANES)
+    for first in range(0, len(stored_rows), LANES):
+        place = look_up(places, 0, roomy, first) - node.start
+        found = bits((place >= 0) & (place < node.n_rows) & (lane_numbers() < len(stored_rows) - first))
+        while found:  # two at a time, as a small node has at most so many in most blocks
+            for _ in range(2):
+                items[n_items] = first + bit_count((found & -found) - 1)
+                n_items, found = n_items + (found != 0), found & (found - 1)
     for i in range(n_items):
         items[i] = make_item(keys[items[i]], stored_rows[items[i]])
     return n_items

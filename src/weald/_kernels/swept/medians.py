@@ -8,7 +8,7 @@ from ..formulas import impurity_proxy
 from ..keys import item_row, make_item
 from ..toolkit.jit import part
 from ..toolkit.lanes import where
-from ..toolkit.scalars import bit_length
+from ..toolkit.scalars import bit_length, lesser
 from ..toolkit.spans import Span, window
 from .criteria import (
     Sides,
@@ -26,6 +26,13 @@ from .criteria import (
 from .sorting import SortScratch, sort_items
 
 CELL = np.dtype([("weight", "f8"), ("total", "f8")])  # of a Fenwick tree over the targets' ranks
+# One row's insertion, and the search for the median after it. `upper` counts the ranks that weigh at most
+# half of all, with sums `weight` and `total`; `lower` those that weigh less. A rest is what the half has left.
+STEP = np.dtype(
+    [(name, "f8") for name in ("own_weight", "own_total", "weight", "total", "upper_rest", "lower_rest")]
+    + [(name, "i4") for name in ("rank", "upper", "lower")],
+    align=True,
+)
 SIDE = np.dtype([("error", "f8"), ("median", "f8")])
 
 
@@ -36,7 +43,8 @@ class AbsoluteError(NamedTuple):
     any_order: bool
     medians: Span  # the node's, by output
     sides: Span  # SIDE: for each cut, the left one and then the right one
-    cells: Span  # CELL: twice the rows, and two
+    cells: Span
+    steps: Span
     by_target: Span
     ranks: Span
     sorted_targets: Span
@@ -56,54 +64,67 @@ def _rank_targets(criterion: AbsoluteError, items: Span, output: int) -> None:
 
 
 @part
-def _descend(cells: Span, n: int, target: float, strictly: bool) -> tuple[int, float, float, bool]:
-    """How many ranks weigh at most (or under) `target`, their sums, and whether it was met exactly."""
-    rank, weight, total, met = 0, 0.0, 0.0, False
-    step = 1 << (bit_length(n) - 1)
-    while step:
-        cell = cells[rank + step]
-        equal = cell.weight == target
-        take = (rank + step <= n) & ((cell.weight < target) | (equal & (not strictly)))
+def _descend_one_level(steps: Span, cells: Span, level: int) -> None:
+    """Insert the rows in turn into one level of the Fenwick tree, and after each take that step's descent.
+
+    scikit-learn finishes each descent before the next insertion. Level by level the sums are the same,
+    and no descent waits for another.
+    """
+    n, size = len(steps), 1 << level
+    for i in range((n >> level) + 1):
+        cells[i].weight = cells[i].total = 0.0
+    for i in range(n):
+        step = steps[i]
+        own = cells[step.rank >> level]
+        own.weight, own.total = own.weight + step.own_weight, own.total + step.own_total
+        cell, other = cells[step.upper >> level], cells[step.lower >> level]
+        take = (step.upper + size <= n) & (cell.weight <= step.upper_rest)
         taken = where(take, cell.weight, 0.0)
-        target, weight, total = target - taken, weight + taken, total + where(take, cell.total, 0.0)
-        rank, step, met = rank + where(take, step, 0), step >> 1, met | (take & equal)
-    return rank, weight, total, met
+        step.weight, step.total = step.weight + taken, step.total + where(take, cell.total, 0.0)
+        step.upper, step.upper_rest = step.upper + take * size, step.upper_rest - taken
+        take = (step.lower + size <= n) & (other.weight < step.lower_rest)
+        step.lower, step.lower_rest = (
+            step.lower + take * size,
+            step.lower_rest - where(take, other.weight, 0.0),
+        )
 
 
 @part
 def _sweep(criterion: AbsoluteError, items: Span, weights: Span, backwards: bool) -> None:
-    cells, targets, n = criterion.cells, criterion.sorted_targets, len(items)
-    for rank in range(n + 1):
-        cells[rank].weight = cells[rank].total = 0.0
-    all_weight = all_total = 0.0
+    targets, n = criterion.sorted_targets, len(items)
+    steps, weight = window(criterion.steps, 0, n), 0.0
     for count in range(n):
-        i = n - 1 - count if backwards else count
-        own, at = weights[item_row(items[i])], criterion.ranks[i] + 1
-        amount = own * targets[at - 1]
-        all_weight, all_total = all_weight + own, all_total + amount
-        while at <= n:
-            cells[at].weight += own
-            cells[at].total += amount
-            at += at & -at
-        rank, weight, total, met = _descend(cells, n, 0.5 * all_weight, False)
-        median = targets[where(rank < n, rank, n - 1)]
-        if met:
-            lower = _descend(cells, n, 0.5 * all_weight, True)[0]
-            median = median if lower == rank else (targets[lower] + median) / 2
-        side = criterion.sides[2 * i + 1 if backwards else 2 * i + 2]
-        side.error += ((all_total - total) - median * (all_weight - weight)) + (median * weight - total)
-        side.median = median
+        i, step = n - 1 - count if backwards else count, steps[count]
+        step.rank, step.own_weight = criterion.ranks[i], weights[item_row(items[i])]
+        step.own_total, weight = step.own_weight * targets[step.rank], weight + step.own_weight
+        step.upper_rest = step.lower_rest = 0.5 * weight
+        step.weight = step.total = step.upper = step.lower = 0
+    for level in range(bit_length(n) - 1, -1, -1):
+        _descend_one_level(steps, criterion.cells, level)
+    weight = total = 0.0
+    for count in range(n):
+        step, side = steps[count], criterion.sides[2 * (n - count) - 1 if backwards else 2 * count + 2]
+        weight, total = weight + step.own_weight, total + step.own_total
+        side.median = median = (targets[lesser(step.lower, n - 1)] + targets[lesser(step.upper, n - 1)]) / 2
+        side.error += ((total - step.total) - median * (weight - step.weight)) + (
+            median * step.weight - step.total
+        )
 
 
-@restart.register(AbsoluteError)
-def _restart(criterion: AbsoluteError, items: Span, weights: Span) -> None:
+@part
+def _measure(criterion: AbsoluteError, items: Span, weights: Span, prefixes_too: bool) -> None:
     for i in range(2 * len(items) + 2):
         criterion.sides[i].error = 0.0
     for output in range(len(criterion.medians)):
         _rank_targets(criterion, items, output)
-        for direction in range(2):
-            _sweep(criterion, items, weights, direction == 1)
+        for direction in range(1 + prefixes_too):
+            _sweep(criterion, items, weights, direction == 0)
         criterion.medians[output] = criterion.sides[1].median
+
+
+@restart.register(AbsoluteError)
+def _restart(criterion: AbsoluteError, items: Span, weights: Span) -> None:
+    _measure(criterion, items, weights, True)
 
 
 @add_rows.register(AbsoluteError)
@@ -127,7 +148,7 @@ def _needs_every_row(criterion: AbsoluteError) -> bool:
 
 @sum_node.register(AbsoluteError)
 def _sum_node(criterion: AbsoluteError, ids: Span, weights: Span) -> float:
-    restart(criterion, ids, weights)
+    _measure(criterion, ids, weights, False)
     return add_rows(criterion, ids, weights, 0, len(ids), 0.0)
 
 
