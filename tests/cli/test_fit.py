@@ -118,3 +118,10 @@ def test_faults_of_the_table_name_the_place_and_the_flag(weald_run, plants):
     plants.loc[4, "height"] = np.inf
     plants.to_csv("plants.csv", index=False)
     weald_run(FIT).refused("'height'", "row 5")
+
+
+def test_a_deep_forest_shows_its_levels(weald_run, plants):
+    printed = weald_run(f"{FIT} --model deep --set n_trees=10 --set screening=auto").out
+    model = weald.load("m.weald")
+    assert f"Kept {model.n_levels_} of {len(model.level_scores_)} level" in printed
+    assert f"Held-out accuracy: {model.validation_score_:.4f}" in printed

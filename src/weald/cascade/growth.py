@@ -95,7 +95,7 @@ class Growth:
             return None
         gate = Gate()
         if plan.exit_threshold is not None:
-            gate = Gate(np.inf, plan.row_weights, plan.exit_threshold)
+            gate = Gate(np.inf, plan.row_weights, float(plan.exit_threshold))
         if plan.screening == "auto":
             weights = None if task.weights is None else task.weights[self._undecided]
             gate.confidence = automatic_confidence(

@@ -56,7 +56,10 @@ def fit(
     if hasattr(estimator, "verbose"):
         estimator.verbose = 0
     facts = _facts(data, estimator) | {"target": target, "model": model, "fit_seconds": seconds}
-    if "oob_score" not in parameters and not hasattr(estimator, "oob_score_"):
+    if hasattr(estimator, "level_scores_"):
+        scores, n_kept = estimator.level_scores_.tolist(), estimator.n_levels_
+        facts |= {"oob_score": estimator.validation_score_, "level_scores": scores, "levels": n_kept}
+    elif "oob_score" not in parameters and not hasattr(estimator, "oob_score_"):
         facts |= {"oob_score": _score_of_twin(estimator, data), "oob_from_twin": True}
     weald.save(estimator, output, notes={"target": target, "table": fingerprint(table)})
     facts["output"] = str(output)
@@ -128,8 +131,13 @@ def _summary(facts: dict[str, Any], data: "TrainingTable") -> list[str]:
         f"Fitted {facts['model']} on {counted(facts['rows'], 'row')} and "
         f"{counted(len(facts['columns']), 'column')} in {facts['fit_seconds']:.2f} s.",
     ]
+    if scores := facts.get("level_scores"):
+        each = ", ".join(f"{score:.4f}" for score in scores)
+        lines.append(f"Kept {facts['levels']} of {counted(len(scores), 'level')}, which scored {each}.")
     if facts["oob_score"] is not None:
         twin = " of a bootstrapped copy" if facts["oob_from_twin"] else ""
         baseline = f"always guessing {guess} gives {facts['baseline']:.4f}"
-        lines.append(f"Out-of-bag {metric}{twin}: {facts['oob_score']:.4f} ({baseline}).")
+        lines.append(
+            f"{'Held-out' if scores else 'Out-of-bag'} {metric}{twin}: {facts['oob_score']:.4f} ({baseline})."
+        )
     return [*lines, f"Saved {facts['output']}."]

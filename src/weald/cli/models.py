@@ -16,6 +16,7 @@ MODELS = {
     "forest": Family("RandomForestClassifier", "RandomForestRegressor"),
     "extra-trees": Family("ExtraTreesClassifier", "ExtraTreesRegressor"),
     "weighted": Family("WeightedForestClassifier"),
+    "deep": Family("DeepForestClassifier", "DeepForestRegressor"),
 }
 
 

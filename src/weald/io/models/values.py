@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from weald._engine.buffers import Array
 from weald._engine.trees import Trees
+from weald.io.models import cascades as _registers_cascade_checks  # noqa: F401
 from weald.io.models.checks import check_loaded
 from weald.io.models.classes import class_named, name_of
 from weald.io.models.container import PLAIN_DTYPE
