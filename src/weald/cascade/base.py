@@ -17,6 +17,7 @@ from .._engine.buffers import Array
 from .._engine.groups import number_groups
 from .._engine.samples import draw_seeds
 from .._engine.targets import Targets
+from ..forest.base import ask_for_weights
 from ..forest.checks import BOOLEAN, NONE, Rule, all_or_nothing, check_parameters, integer, number, one_of
 from .depth import NESTED_FOLDS, NestedScores, Stopping, grow_levels, may_leak
 from .growth import Growth, Plan
@@ -72,6 +73,10 @@ class BaseDeepForest(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+    def get_metadata_routing(self) -> Any:
+        ask_for_weights(requests := super().get_metadata_routing())
+        return requests
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
-from .._columns.inputs import Inputs
+from .._columns.inputs import Inputs, always_checked
 from .._columns.scaling import learn_scaling
 from .._columns.schema import learn_schema
 from .._engine.buffers import Array
@@ -60,13 +60,17 @@ class Reader:
             return schema.encode(cells)
         return cells if cells.dtype.kind in "fiu" else cells.astype(np.float64)
 
+    @always_checked
+    def _read(self, X: Any) -> Array:
+        cells = self._numbers(X)
+        with np.errstate(over="ignore"):
+            values = cells.astype(np.float32)
+        assert_all_finite(values, allow_nan=True, input_name="X")
+        if self.inputs.scaling is not None:
+            values = self.inputs.scaling.apply(cells)
+        return np.ascontiguousarray(values).reshape(-1, *self.shape, self.n_channels)
+
     def blocks(self, X: Any, n_examples: int) -> Iterator[tuple[int, Array]]:
         """The first row of each block, and its examples as float32."""
         for first in range(0, X.shape[0], n_examples):
-            cells = self._numbers(X[first : first + n_examples])
-            with np.errstate(over="ignore"):
-                values = cells.astype(np.float32)
-            assert_all_finite(values, allow_nan=True, input_name="X")
-            if self.inputs.scaling is not None:
-                values = self.inputs.scaling.apply(cells)
-            yield first, np.ascontiguousarray(values).reshape(-1, *self.shape, self.n_channels)
+            yield first, self._read(X[first : first + n_examples])

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import assert_all_finite
 
+from .._columns.inputs import always_checked
 from .._engine.buffers import Array
 from .._engine.targets import Targets
 from ..forest.base import Regressing
@@ -25,6 +26,7 @@ class DeepForestRegressor(MultiOutputMixin, RegressorMixin, BaseDeepForest):
 
     _rules: ClassVar = CASCADE_RULES | Regressing._task_rules
 
+    @always_checked
     def _learn_targets(self, y: Array, weights: Array | None) -> tuple[Targets, Array | None]:
         targets = Targets.numbers(y)
         assert_all_finite(targets.values, input_name="y")
