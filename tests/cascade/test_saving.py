@@ -49,8 +49,9 @@ def test_an_array_cut_short_is_refused_or_harmless(name, tmp_path):
     weald.save(model := fitted(name), path := tmp_path / "m.weald")
     header, arrays = container.read_container(io.BytesIO(path.read_bytes()))
     for which, array in enumerate(arrays):
+        changed = [*arrays[:which], array[: len(array) // 2], *arrays[which + 1 :]]
         with path.open("wb") as stream:
-            container.write_container(stream, header, [*arrays[:which], array[: len(array) // 2], *arrays[which + 1 :]])
+            container.write_container(stream, header, changed)
         try:
             loaded = weald.load(path)
         except ModelFileError:
