@@ -33,7 +33,6 @@ ADDRESSES = {
     "Calibration": "weald.weighting.calibration:Calibration",
     "Blend": "weald.weighting.blend:Blend",
     "Tally": "weald.weighting.tally:Tally",
-    "Tally": "weald.weighting.learning:Tally",
     "Level": "weald.cascade.level:Level",
     "ForestVoter": "weald.cascade.members:ForestVoter",
     "Gate": "weald.cascade.screening:Gate",
