@@ -91,6 +91,7 @@ def test_settings_and_categories_reach_the_model(weald_run, plants, name):
         ("fit plants.csv -t kinds -o m.weald", ["plants.csv", "'kind'?"]),
         ("fit plants.csv -t kind -o plants.csv", ["overwritten"]),
         ("fit plants.csv -t kind -o no/m.weald", ["no folder"]),
+        ("fit plants.csv -t tag -o m.weald", ["120 different labels"]),
         ("fit plants.csv -o m.weald", ["--target"]),
         (f"{FIT} --task regression", ["'kind'", "row"]),
         (f"{FIT} --model oak", ["'oak'", "forest"]),

@@ -94,6 +94,7 @@ def test_wrong_files_are_named(weald_run, plants, model):
     weald_run("predict plants.csv m.weald").refused("plants.csv", "not a weald model")
     weald_run("predict none.weald plants.csv").refused("none.weald")
     weald_run("predict m.weald plants.csv -o m.weald").refused("overwritten")
+    weald_run("predict m.weald plants.csv -o out.xlsx").refused("plain CSV")
 
 
 def test_evaluate_agrees_with_scikit_learn_and_counts_unseen_classes(weald_run, plants, model):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from weald.cli.saved import SavedModel
 
 _SPOOL_BYTES = 1 << 24
+_NOT_CSV = (".bz2", ".gz", ".json", ".parquet", ".tsv", ".xls", ".xlsx", ".xz", ".zip", ".zst")
 
 
 @options.reads_tables
@@ -43,6 +44,8 @@ def predict(
     from weald.io.atomic import atomic_write
 
     options.check_output(output, [model, table])
+    if output and output.suffix.lower() in _NOT_CSV:
+        raise ValueError(f"{output}: predictions are written as plain CSV, so name the file .csv.")
     saved = SavedModel.load(model, jobs)
     if proba and not hasattr(saved.estimator, "predict_proba"):
         raise ValueError(f"{model} predicts numbers, so it has no probabilities. Leave out --proba.")

@@ -38,6 +38,11 @@ def understand_target(cells: pd.Series, task: str | None, path: Path, reading: R
     if not present.any():
         raise ValueError(f"{path}: the target column {cells.name!r} is empty.")
     cells, meanings = cells[present], meanings[present]
+    if task is None and meanings.dtype.kind == "O" and meanings.nunique() > max(_MOST_CODES, len(cells) / 2):
+        raise ValueError(
+            f"{path}: the target {cells.name!r} has {meanings.nunique():,} different labels in "
+            f"{len(cells):,} rows. If they really are classes, pass --task classification."
+        )
     if meanings.dtype.kind in "mM" and task is None:
         raise ValueError(
             f"{path}: the target {cells.name!r} holds dates. For classes, pass --task classification."
@@ -54,7 +59,7 @@ def understand_target(cells: pd.Series, task: str | None, path: Path, reading: R
 
 def _meanings(cells: pd.Series, task: str | None, path: Path, reading: Reading) -> pd.Series:
     """The cells as the reader would type them unasked: among numbers, "NA" is missing and "1.0" is 1."""
-    if not pd.api.types.is_string_dtype(cells) or isinstance(cells.dtype, pd.CategoricalDtype):
+    if not pd.api.types.is_string_dtype(cells.dtype):
         return cells
     positions, labels = pd.factorize(cells)
     if all(map(_WHOLE_NUMBER.fullmatch, labels)):  # spares the commonest case a second reading
