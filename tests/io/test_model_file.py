@@ -13,20 +13,10 @@ from sklearn.datasets import make_classification
 
 import weald
 from tests.io import format_1
+from tests.parity.oracle import TREE_ARRAYS
 from weald.io.models import ModelFileError, UnsavableError, container, load_with_notes
 
 X, LABELS, NUMBERS = format_1.table()
-TREE_ARRAYS = [
-    "children_left",
-    "children_right",
-    "feature",
-    "threshold",
-    "impurity",
-    "n_node_samples",
-    "weighted_n_node_samples",
-    "missing_go_to_left",
-    "value",
-]
 
 
 @pytest.fixture
