@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from tests.parity.cases import draw_column
 from tests.parity.oracle import assert_same_model, fit_both
@@ -62,3 +63,14 @@ def test_trees_that_outgrow_their_first_room_for_values(monkeypatch):
     monkeypatch.setattr("weald._engine.grower._FIRST_VALUE_ROOM", 4)
     X, y = large_table(500)
     assert_same_model(*fit_both("RandomForestRegressor", X, y, n_estimators=5, random_state=0), X)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_small_trees_on_a_wide_table(form):
+    X = np.random.default_rng(0).normal(size=(60, 3000))
+    ours, theirs = fit_both("RandomForestClassifier", X, X[:, 7] > 0, n_estimators=10, random_state=0)
+    for rows in (X[:1], -X):
+        assert_same_model(ours, theirs, form(rows))
+    X[-1, np.argmin(ours.feature_importances_)] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        ours.predict(form(X))

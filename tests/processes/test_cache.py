@@ -18,7 +18,8 @@ print(float_keys(np.array([np.nan]))[0], sum(transpose_to_keys.stats.cache_misse
 FIT = """
 import numpy as np, weald
 X = np.random.default_rng(0).random((200, 4))
-print(weald.ExtraTreesClassifier(5, random_state=0).fit(X, X[:, 0] > 0.5).predict_proba(X.astype("{}")[::-1] ** 2).var())
+forest = weald.ExtraTreesClassifier(5, random_state=0).fit(X, X[:, 0] > 0.5)
+print(forest.predict_proba(X.astype("{}")[::-1] ** 2).var())
 """
 
 

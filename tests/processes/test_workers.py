@@ -10,7 +10,8 @@ import numpy as np, weald
 
 def predict(seed):
     X = np.random.default_rng(0).random((3000, 100))
-    return weald.RandomForestClassifier(12, random_state=seed, n_jobs=2).fit(X, X[:, 0] > X[:, 1]).predict_proba(X)
+    forest = weald.RandomForestClassifier(12, random_state=seed, n_jobs=2)
+    return forest.fit(X, X[:, 0] > X[:, 1]).predict_proba(X)
 
 if __name__ == "__main__":
     here = [predict(seed) for seed in range(2)]

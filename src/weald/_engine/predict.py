@@ -17,6 +17,7 @@ from .trees import Trees
 
 _KEYS_A_BLOCK = 2**18  # stays in the second-level cache beside a tree
 _MOST_ROWS_A_BLOCK = 2**14
+_SAFE_SQUARES = 1e38
 _FEW_ROWS = 16
 _FEWEST_WALKERS = 256
 _WALKS_A_THREAD = 2**15  # fewer do not repay starting one
@@ -83,6 +84,13 @@ def _canonical_rows(X: Any) -> Any:
     return X
 
 
+def _rows_a_block(n_columns: int, dense: bool) -> int:
+    """Many rows repay caching a tree. Sparse rows go far down few paths, so there the keys matter more."""
+    if dense:
+        return min(max(_KEYS_A_BLOCK // n_columns, min(256, 2**24 // n_columns), 1), _MOST_ROWS_A_BLOCK)
+    return max(_KEYS_A_BLOCK // 4 // n_columns, min(32, 2**24 // n_columns), 1)
+
+
 def walk(trees: Trees, X: Any, sink: Any, n_jobs: int | None = None, wanted: Array = _EVERY_ROW) -> None:
     """Feed a sink of `_kernels.sinks`. `X` is a float32 or float64 array, or sparse and finite.
 
@@ -97,7 +105,7 @@ def walk(trees: Trees, X: Any, sink: Any, n_jobs: int | None = None, wanted: Arr
         X = _canonical_rows(X)
     forest, most_threads = trees.for_walking, n_rows * len(trees) // _WALKS_A_THREAD
     n_threads = min(count_threads(n_jobs), most_threads) if most_threads > 1 else 1
-    most_rows = min(max(_KEYS_A_BLOCK // n_columns, min(256, 2**24 // n_columns), 1), _MOST_ROWS_A_BLOCK)
+    most_rows = _rows_a_block(n_columns, isinstance(X, np.ndarray))
     n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
     size = -(-n_rows // max(n_blocks, 1))
     idle: list[_Blocks] = []
@@ -113,10 +121,24 @@ def walk(trees: Trees, X: Any, sink: Any, n_jobs: int | None = None, wanted: Arr
     run_tasks(walk_one, range(0, n_rows, max(size, 1)), n_threads)
 
 
+def _used_columns_only(trees: Trees, X: Any) -> tuple[Trees, Any]:
+    """Small trees on a wide table read few of its columns, and then only those need become keys."""
+    if trees.narrowed is None or X.shape[1] != trees.n_features:
+        return trees, X
+    columns, narrow = trees.narrowed
+    if not isinstance(X, np.ndarray):
+        return narrow, X[:, columns]
+    with np.errstate(all="ignore"):  # the other columns must be finite too; squares overflow long before
+        table = strided(X)[0]
+        if not table @ table < _SAFE_SQUARES:
+            return trees, X
+    return narrow, X.take(columns, axis=1) if X.flags.c_contiguous else X[:, columns]
+
+
 def sum_values(trees: Trees, X: Any, n_jobs: int | None = None, wanted: Array = _EVERY_ROW) -> Array:
     """Rows x value width: the leaves' values, added in tree order."""
     totals = np.zeros((X.shape[0], trees.value_width))
-    walk(trees, X, Sums(totals.reshape(-1)), n_jobs, wanted)
+    walk(*_used_columns_only(trees, X), Sums(totals.reshape(-1)), n_jobs, wanted)
     return totals
 
 
@@ -138,7 +160,8 @@ def mean_values(trees: Trees, X: Any, n_jobs: int | None = None) -> Array:
         and X.shape[1] == trees.n_features
         and not len(forest.category_columns)
     ):
-        return _mean_of_few(forest, X)
+        trees, X = _used_columns_only(trees, X)
+        return _mean_of_few(trees.for_walking, X)
     totals = sum_values(trees, X, n_jobs)
     totals /= len(trees)
     return totals
@@ -147,7 +170,7 @@ def mean_values(trees: Trees, X: Any, n_jobs: int | None = None) -> Array:
 def find_leaves(trees: Trees, X: Any, n_jobs: int | None = None) -> Array:
     """Rows x trees, in scikit-learn's node numbers."""
     leaves = np.empty((len(trees), X.shape[0]), np.int64)
-    walk(trees, X, Leaves(leaves.reshape(-1)), n_jobs)
+    walk(*_used_columns_only(trees, X), Leaves(leaves.reshape(-1)), n_jobs)
     for i, stored in enumerate(leaves):
         stored[:] = node_numbers(trees[i])[stored]
     return leaves.T

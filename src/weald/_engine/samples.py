@@ -70,7 +70,7 @@ class AllRows:
 
 @dataclass
 class Bootstrap:
-    """Rows drawn with replacement, as scikit-learn 1.9 draws them: in proportion to `row_weights`, if given."""
+    """Rows drawn with replacement as in scikit-learn 1.9: in proportion to `row_weights`, if given."""
 
     n_rows: int
     n_draws: int

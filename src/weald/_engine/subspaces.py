@@ -6,23 +6,14 @@ import numpy as np
 
 from .buffers import Array, starts
 from .categories import UNSEEN
-from .trees import LONG_NODE, SHORT_NODE, Trees, column_bits
-
-
-def _relinked(tree: Trees, features: Array, n_features: int) -> Array:
-    own_bits, bits = column_bits(tree.n_features), column_bits(n_features)
-    links = tree.nodes["link"].astype(np.int64)
-    columns = np.r_[0, features + 1][links & ((1 << (own_bits - 1)) - 1)]
-    nodes = np.empty(len(links), SHORT_NODE if len(links) << bits <= 2**32 else LONG_NODE)
-    nodes["bar"], nodes["link"] = tree.nodes["bar"], links >> (own_bits - 1) << (bits - 1) | columns
-    return nodes
+from .trees import Trees
 
 
 def widened(tree: Trees, features: Array, n_features: int, n_levels: Array | None) -> Trees:
     """One tree, whose column i is column `features[i]` of a table with these numbers of categories."""
     if np.array_equal(features, np.arange(n_features)):
         return tree
-    wide = replace(tree, n_features=n_features, nodes=_relinked(tree, features, n_features))
+    wide = tree.relinked(features, n_features)
     if n_levels is None:
         return wide
     columns = np.flatnonzero(n_levels > 2)

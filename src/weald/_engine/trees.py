@@ -15,10 +15,16 @@ from .table import float_keys
 
 SHORT_NODE = np.dtype([("bar", "<i4"), ("link", "<u4")])
 LONG_NODE = np.dtype([("bar", "<i4"), ("link", "<i8")])
+_WIDE = 256
 
 
 def column_bits(n_features: int) -> int:
     return n_features.bit_length() + 1
+
+
+def _empty_nodes(node_starts: Array, n_features: int) -> Array:
+    links_fit = int(np.diff(node_starts).max()) << column_bits(n_features) <= 2**32
+    return np.empty(node_starts[-1], SHORT_NODE if links_fit else LONG_NODE)
 
 
 def place_keys(places: Array) -> Array:
@@ -70,9 +76,7 @@ class Trees:
         n_trees, n_nodes, bits = len(node_starts) - 1, int(node_starts[-1]), column_bits(n_features)
         n_splits = (n_nodes - n_trees) // 2
         n_kept = n_nodes - n_splits if derived_by else n_nodes
-        nodes = np.empty(
-            n_nodes, SHORT_NODE if int(np.diff(node_starts).max()) << bits <= 2**32 else LONG_NODE
-        )
+        nodes = _empty_nodes(node_starts, n_features)
         packed = Packed(
             nodes, np.empty(n_splits + 1), np.empty(n_kept + 1, np.int32), *np.empty((2, n_kept + 1))
         )
@@ -158,6 +162,28 @@ class Trees:
     @property
     def nbytes(self) -> int:
         return sum(getattr(value, "nbytes", 0) for value in self.__getstate__().values())
+
+    def _block_columns(self) -> Array:
+        """For each node, 1 + its feature; 0 at a leaf."""
+        return self.nodes["link"] & ((1 << (column_bits(self.n_features) - 1)) - 1)
+
+    def relinked(self, features: Array, n_features: int) -> "Trees":
+        """The same trees, reading their column i from column `features[i]` of another table."""
+        nodes = _empty_nodes(self.node_starts, n_features)
+        rest = self.nodes["link"].astype(np.int64) >> (column_bits(self.n_features) - 1)
+        nodes["link"] = rest << (column_bits(n_features) - 1) | np.r_[0, features + 1][self._block_columns()]
+        nodes["bar"] = self.nodes["bar"]
+        return replace(self, n_features=n_features, nodes=nodes)
+
+    @cached_property
+    def narrowed(self) -> tuple[Array, "Trees"] | None:
+        """If the trees read only a small share of a wide table: those columns, and trees for them alone."""
+        if self.n_features < _WIDE or len(self.category_columns):
+            return None
+        used = np.flatnonzero(np.bincount(self._block_columns())[1:])
+        if not 0 < 4 * len(used) < self.n_features:
+            return None
+        return used, self.relinked(used.searchsorted(np.arange(self.n_features)), len(used))
 
     @cached_property
     def for_walking(self) -> Forest:

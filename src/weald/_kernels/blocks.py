@@ -5,7 +5,7 @@ import numpy as np
 from .keys import HIGHEST_KEY, INFINITY_KEY, LOWEST_KEY, float_key
 from .toolkit.jit import kernel, part
 from .toolkit.lanes import where
-from .toolkit.spans import Span, spans
+from .toolkit.spans import Span, long_spans, spans, window
 
 FOUND_MISSING, FOUND_INFINITE = 1, 2
 
@@ -17,14 +17,16 @@ def fill_rows(
     """Write each row's keys and, if `twin` is not 0, that far on, its copy. Returns the FOUND flags."""
     stride, found = twin + 1 + n_columns, 0
     for row in range(n_rows):
-        first = row * stride
-        keys[first] = keys[first + twin] = LOWEST_KEY
+        keys[row * stride] = keys[row * stride + twin] = LOWEST_KEY
+        own, copy = (
+            window(keys, row * stride + 1, n_columns),
+            window(keys, row * stride + twin + 1, n_columns),
+        )
         for column in range(n_columns):
-            key = float_key(np.float32(table[row * row_step + column * column_step]))
-            keys[first + twin + 1 + column] = where(key == HIGHEST_KEY, LOWEST_KEY, key)
-            keys[first + 1 + column] = key
-            if abs(key) >= INFINITY_KEY:
-                found |= where(key == HIGHEST_KEY, FOUND_MISSING, FOUND_INFINITE)
+            own[column] = key = float_key(np.float32(table[row * row_step + column * column_step]))
+            found |= (key == HIGHEST_KEY) * FOUND_MISSING | (abs(key) == INFINITY_KEY) * FOUND_INFINITE
+        for column in range(n_columns if twin else 0):
+            copy[column] = where(own[column] == HIGHEST_KEY, LOWEST_KEY, own[column])
     return found
 
 
@@ -32,7 +34,7 @@ def fill_rows(
 def fill_dense(
     table: Span, row_step: int, column_step: int, n_rows: int, n_columns: int, keys: Span, twin: int
 ) -> int:
-    return fill_rows(spans(table), row_step, column_step, n_rows, n_columns, spans(keys), twin)
+    return fill_rows(long_spans(table), row_step, column_step, n_rows, n_columns, long_spans(keys), twin)
 
 
 @kernel

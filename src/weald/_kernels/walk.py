@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 from .keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, make_item
 from .toolkit.jit import kernel, part, role
 from .toolkit.lanes import where
-from .toolkit.scalars import lesser, widen
+from .toolkit.scalars import greater, lesser, widen
 from .toolkit.spans import Span, spans, window
 
-WALKERS = 4  # walked side by side, so that their loads overlap
+WALKERS = 8  # walked side by side in two fours, so that their loads overlap
+_FEWEST_STEPS, _MOST_STEPS = 4, 12  # in a round, after which finished walkers are dropped
+Four = tuple[int, int, int, int]
 
 
 class Forest(NamedTuple):
@@ -52,48 +54,67 @@ def collect(sink: Any, forest: Forest, block: Block, tree: int, rows: Span, leav
 
 
 @part
-def _step(nodes: Span, keys: Span, at: int, offset: int, bits: int, mask: int) -> int:
-    node = nodes[at]
-    return at + (widen(node.link) >> bits) + (keys[offset + (widen(node.link) & mask)] > node.bar)
+def _step(forest: Forest, keys: Span, mask: int, at: int, walker: int) -> int:
+    node = forest.nodes[at]
+    link = widen(node.link)
+    return at + (link >> forest.column_bits) + (keys[item_key(walker) + (link & mask)] > node.bar)
+
+
+@part
+def _step_four(forest: Forest, keys: Span, mask: int, at: Four, walkers: Four) -> Four:
+    return (
+        _step(forest, keys, mask, at[0], walkers[0]),
+        _step(forest, keys, mask, at[1], walkers[1]),
+        _step(forest, keys, mask, at[2], walkers[2]),
+        _step(forest, keys, mask, at[3], walkers[3]),
+    )
+
+
+@part
+def _resume_four(block: Block, i: int) -> tuple[Four, Four]:
+    """Four walkers, and where they stand."""
+    a, b, c, d = block.walkers[i], block.walkers[i + 1], block.walkers[i + 2], block.walkers[i + 3]
+    at = block.leaves
+    return (a, b, c, d), (at[item_row(a)], at[item_row(b)], at[item_row(c)], at[item_row(d)])
+
+
+@part
+def _pause(forest: Forest, block: Block, at: int, walker: int, n_kept: int, real: bool) -> int:
+    """Note where a walker stands, and keep it for another round unless that is a leaf."""
+    block.leaves[item_row(walker)] = at
+    block.walkers[n_kept] = walker
+    return n_kept + (real & (widen(forest.nodes[at].link) >> forest.column_bits != 0))
+
+
+@part
+def _pause_four(forest: Forest, block: Block, at: Four, walkers: Four, n_kept: int, n_real: int) -> int:
+    n_kept = _pause(forest, block, at[0], walkers[0], n_kept, n_real > 0)
+    n_kept = _pause(forest, block, at[1], walkers[1], n_kept, n_real > 1)
+    n_kept = _pause(forest, block, at[2], walkers[2], n_kept, n_real > 2)
+    return _pause(forest, block, at[3], walkers[3], n_kept, n_real > 3)
 
 
 @part
 def descend(forest: Forest, block: Block, n_walkers: int) -> None:
     """Take each walker (an item: a row's offset among the keys, and a slot of `leaves`) to its leaf."""
-    nodes, keys, walkers, leaves, bits = (
-        forest.nodes,
-        block.keys,
-        block.walkers,
-        block.leaves,
-        forest.column_bits,
-    )
-    mask = (1 << (bits - 1 + block.has_missing)) - 1
+    mask = (1 << (forest.column_bits - 1 + block.has_missing)) - 1
+    n_steps = _FEWEST_STEPS
     while n_walkers:
         for i in range(WALKERS - 1):
-            walkers[n_walkers + i] = walkers[n_walkers - 1]
+            block.walkers[n_walkers + i] = block.walkers[n_walkers - 1]
         n_kept = 0
         for i in range(0, n_walkers, WALKERS):
-            group = walkers[i], walkers[i + 1], walkers[i + 2], walkers[i + 3]
-            a, b = leaves[item_row(group[0])], leaves[item_row(group[1])]
-            c, d = leaves[item_row(group[2])], leaves[item_row(group[3])]
-            for _ in range(4):
-                a = _step(nodes, keys, a, item_key(group[0]), bits, mask)
-                b = _step(nodes, keys, b, item_key(group[1]), bits, mask)
-                c = _step(nodes, keys, c, item_key(group[2]), bits, mask)
-                d = _step(nodes, keys, d, item_key(group[3]), bits, mask)
-            n_kept = _pause(forest, block, group[0], a, n_kept, True)
-            n_kept = _pause(forest, block, group[1], b, n_kept, i + 1 < n_walkers)
-            n_kept = _pause(forest, block, group[2], c, n_kept, i + 2 < n_walkers)
-            n_kept = _pause(forest, block, group[3], d, n_kept, i + 3 < n_walkers)
+            first, first_at = _resume_four(block, i)
+            second, second_at = _resume_four(block, i + 4)
+            for _ in range(n_steps):
+                first_at = _step_four(forest, block.keys, mask, first_at, first)
+                second_at = _step_four(forest, block.keys, mask, second_at, second)
+            n_kept = _pause_four(forest, block, first_at, first, n_kept, n_walkers - i)
+            n_kept = _pause_four(forest, block, second_at, second, n_kept, n_walkers - i - 4)
+        n_steps = greater(
+            lesser(n_steps * n_walkers // (3 * (n_walkers - n_kept) + 1), _MOST_STEPS), _FEWEST_STEPS
+        )
         n_walkers = n_kept
-
-
-@part
-def _pause(forest: Forest, block: Block, walker: int, at: int, n_kept: int, real: bool) -> int:
-    """Note where a walker stands, and keep it for another round unless that is a leaf."""
-    block.leaves[item_row(walker)] = at
-    block.walkers[n_kept] = walker
-    return n_kept + (real & (widen(forest.nodes[at].link) >> forest.column_bits != 0))
 
 
 @part

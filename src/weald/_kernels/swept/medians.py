@@ -27,7 +27,7 @@ from .sorting import SortScratch, sort_items
 
 CELL = np.dtype([("weight", "f8"), ("total", "f8")])  # of a Fenwick tree over the targets' ranks
 # One row's insertion, and the search for the median after it. `upper` counts the ranks that weigh at most
-# half of all, with sums `weight` and `total`; `lower` those that weigh less. A rest is what the half has left.
+# half of all, with sums `weight` and `total`; `lower` those that weigh less. A rest is what is left of half.
 STEP = np.dtype(
     [(name, "f8") for name in ("own_weight", "own_total", "weight", "total", "upper_rest", "lower_rest")]
     + [(name, "i4") for name in ("rank", "upper", "lower")],

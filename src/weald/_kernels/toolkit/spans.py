@@ -129,9 +129,19 @@ def _convert(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return value
 
 
+def long_spans(value: T) -> T:
+    """The same, for a kernel with long loops, which LLVM may then unroll and vectorise."""
+    return value
+
+
+@primitive(long_spans, _spans_type)
+def _long_spans(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return _convert(context, builder, sig.args[0], args[0])
+
+
 @primitive(spans, _spans_type)
 def _spans(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     # Loops in a tree's nodes run a handful of times, where LLVM's unrolled and vectorised copies only add
     # mispredicted branches. This attribute drops them; what should be vectorised is written in lanes.
     builder.function.attributes.add("optsize")
-    return _convert(context, builder, sig.args[0], args[0])
+    return _long_spans(context, builder, sig, args)
