@@ -9,7 +9,11 @@ from .grid import EXACT_UNITS, MAX_WEIGHT_UNITS, common_unit, round_to, round_we
 from .samples import WeightRange
 from .targets import Targets
 
-_UNITS_A_ROW = 2**14  # when weights are rounded; a finer grid would leave regression targets fewer digits
+
+def _rounded_units(targets: Targets) -> int:
+    """A tree's total weight once rounded. In regression a finer grid would leave the targets fewer digits."""
+    most = MAX_WEIGHT_UNITS // 2
+    return most if targets.n_classes else min(max(2**14 * len(targets.values), 2**26), most)
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ def choose_arithmetic(targets: Targets, weights: WeightRange, criterion: str, ma
     if not on_grid:
         if not may_round:
             return Arithmetic(targets)
-        unit = unit_for(weights.total, min(_UNITS_A_ROW * n_rows, MAX_WEIGHT_UNITS // 2))
+        unit = unit_for(weights.total, _rounded_units(targets))
     if targets.n_classes:
         return Arithmetic(targets, True, unit, rounds_weights=not on_grid)
 

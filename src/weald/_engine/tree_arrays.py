@@ -62,13 +62,6 @@ class TreeArrays:
         parents[self.children_left[splits]] = parents[self.children_right[splits]] = splits
         return parents
 
-    def paths(self, leaves: Array) -> tuple[Array, Array]:
-        """The nodes from the root to each leaf, one path after another, and where each path starts."""
-        path_starts = starts(self.depths()[leaves] + 1)
-        nodes = np.empty(path_starts[-1], np.int32)
-        trace_paths(self.parents(), flat(leaves, np.int64), path_starts, nodes)
-        return nodes, path_starts
-
     def importances(self, n_features: int, normalize: bool = True) -> Array:
         splits, risks = self.splits(), self.weighted_n_node_samples * self.impurity
         gains = risks[splits] - risks[self.children_left[splits]] - risks[self.children_right[splits]]
@@ -127,6 +120,20 @@ def expand(tree: Trees) -> TreeArrays:
         values,
     )
     return arrays.in_preorder() if tree.in_preorder[0] else arrays
+
+
+def paths(trees: Trees, leaves: Array) -> tuple[Array, Array]:
+    """For rows x trees of leaves: the nodes that each row passes, row after row, and where each row starts.
+
+    A tree's nodes are numbered on from the last tree's.
+    """
+    expanded = [(arrays.parents(), arrays.depths() + 1) for arrays in map(expand, trees)]
+    row_starts = starts(sum(lengths[leaves[:, i]] for i, (_, lengths) in enumerate(expanded)))
+    nodes, ends = np.empty(row_starts[-1], np.int32), row_starts[:-1].copy()
+    for i, (parents, lengths) in enumerate(expanded):
+        ends += lengths[leaves[:, i]]
+        trace_paths(parents, flat(leaves[:, i], np.int64), ends, int(trees.node_starts[i]), nodes)
+    return nodes, row_starts
 
 
 def compact(arrays: TreeArrays, n_features: int, categories_of: Trees | None = None) -> Trees:

@@ -29,7 +29,7 @@ def key_float(key: int) -> np.float32:
 def key_at_most(threshold: float) -> int:
     """The key of the largest float32 that does not exceed a float64."""
     nearest = np.float32(threshold)
-    return float_key(nearest) - (nearest > threshold)
+    return float_key(nearest) - int(np.float64(nearest) > threshold)
 
 
 @part

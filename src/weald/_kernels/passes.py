@@ -48,10 +48,11 @@ def class_impurities(counts: Span, weights: Span, use_entropy: bool, impurities:
 
 
 @kernel
-def trace_paths(parents: Span, leaves: Span, path_starts: Span, paths: Span) -> None:
-    """Write the nodes from the root to each leaf."""
-    parents, leaves, path_starts, paths = spans((parents, leaves, path_starts, paths))
+def trace_paths(parents: Span, leaves: Span, ends: Span, first_node: int, paths: Span) -> None:
+    """Write the nodes from the root to each leaf, numbered from `first_node`, to end before `ends`."""
+    parents, leaves, ends, paths = spans((parents, leaves, ends, paths))
     for row in range(len(leaves)):
-        node = leaves[row]
-        for at in range(path_starts[row + 1] - 1, path_starts[row] - 1, -1):
-            paths[at], node = node, parents[node]
+        node, at = leaves[row], ends[row] - 1
+        while node:
+            paths[at], node, at = first_node + node, parents[node], at - 1
+        paths[at] = first_node

@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._columns.inputs import Inputs, check_target, check_weights, learn_inputs
 from .._columns.marks import extend_marks, hash_rows, mark_rows
-from .._engine.buffers import Array, starts
+from .._engine.buffers import Array
 from .._engine.fitting import grow_forest
 from .._engine.predict import find_leaves, left_out_rows, out_of_bag_values
 from .._engine.samples import AllRows, BalancedBootstrap, Bootstrap, Sampler
@@ -262,8 +262,7 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """Rows x all trees' nodes, marking those that each row passes; and where each tree's nodes start."""
         leaves = self.apply(X)
-        paths = [path_matrix(expand(tree), leaves[:, i]) for i, tree in enumerate(self._trees)]
-        return sparse.hstack(paths, format="csr"), starts([path.shape[1] for path in paths])
+        return path_matrix(self._trees, leaves), self._trees.node_starts.copy()
 
 
 def seeds_of(members: list[Any]) -> Array:

@@ -10,15 +10,16 @@ from sklearn import get_config
 from .._columns.inputs import Inputs, check_sparse_structure
 from .._engine.buffers import Array
 from .._engine.predict import find_leaves, sum_values
-from .._engine.tree_arrays import TreeArrays, expand
+from .._engine.tree_arrays import expand, paths
 from .._engine.trees import Trees
 
 
-def path_matrix(arrays: TreeArrays, leaves: Array) -> Any:
-    """Rows x nodes, with a 1 for each node on the way to the row's leaf."""
-    nodes, path_starts = arrays.paths(leaves)
+def path_matrix(trees: Trees, leaves: Array) -> Any:
+    """Rows x nodes, with a 1 for each node on the way to one of the row's leaves."""
+    nodes, row_starts = paths(trees, leaves.reshape(len(leaves), -1))
+    row_starts = row_starts.astype(np.int32) if len(nodes) < 2**31 else row_starts
     kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
-    return kind((np.ones(len(nodes), np.intp), nodes, path_starts), (len(leaves), len(arrays.feature)))
+    return kind((np.ones(len(nodes), np.intp), nodes, row_starts), (len(leaves), len(trees.nodes)))
 
 
 class TreeView:
@@ -71,7 +72,7 @@ class TreeView:
         return values if self.n_outputs == 1 else values.reshape(len(values), self.n_outputs, -1)
 
     def decision_path(self, X: Any) -> Any:
-        return path_matrix(self._arrays, self.apply(X))
+        return path_matrix(self._tree, self.apply(X))
 
     def compute_node_depths(self) -> Array:
         return self._arrays.depths() + 1

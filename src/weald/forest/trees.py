@@ -96,7 +96,7 @@ class BaseTree(TreeParameters, TreeModel):
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         leaves = self.apply(X)
-        return path_matrix(expand(self._trees), leaves)
+        return path_matrix(self._trees, leaves)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)

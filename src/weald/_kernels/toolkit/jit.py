@@ -18,10 +18,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
+def _refuse(*args: Any) -> None:
+    raise RuntimeError("weald's kernels run only compiled. Unset NUMBA_DISABLE_JIT.")
+
+
 def kernel(function: F) -> F:
     """An entry point: called from Python, releases the GIL, is cached on disk."""
     if config.DISABLE_JIT:
-        return function
+        return cast(F, _refuse)
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     enable_cache(dispatcher)
     return cast(F, dispatcher)

@@ -175,7 +175,7 @@ def _as_int64(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 def where(mask: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     """A choice without a branch, between lanes or between two scalars."""
-    return np.where(mask, chosen, otherwise)[()]
+    return np.where(mask, chosen, otherwise) if np.ndim(mask) else chosen if mask else otherwise
 
 
 @primitive(where, lambda mask, chosen, otherwise: lanes_among(chosen, otherwise) or types.unliteral(chosen))

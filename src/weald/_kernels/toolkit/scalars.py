@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import types
 
 from .jit import llvm_call, primitive
-from .lanes import LanesType, lanes_among, spread
+from .lanes import LanesType, lanes_among, spread, where
 
 _INT64 = ir.IntType(64)
 
@@ -65,12 +65,12 @@ def _float32_from_bits(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 def lesser(a: Any, b: Any) -> Any:
     """`min` of two scalars or lanes; `b` if either is NaN."""
-    return np.where(a < b, a, b)[()]
+    return where(a < b, a, b)
 
 
 def greater(a: Any, b: Any) -> Any:
     """`max` of two scalars or lanes; `b` if either is NaN."""
-    return np.where(a > b, a, b)[()]
+    return where(a > b, a, b)
 
 
 def _define_extreme(function: Any, symbol: str) -> None:
