@@ -20,9 +20,10 @@ _NO_SEEDS = np.empty(0, np.int64)
 
 
 def hash_rows(X: Any, y: Array) -> Array:
-    """A hash of each row as the trees see it, dense or sparse, with its class numbers or float64 targets."""
+    """A hash of each row as the trees see it, dense or sparse, with its class numbers or targets."""
     n_rows, n_columns = X.shape
-    y = (np.asarray(y, np.float64).reshape(n_rows, -1) + 0.0).view(np.uint64)
+    with np.errstate(over="ignore"):  # as float32, since a trip through a text file may change a last bit
+        y = float_keys(np.asarray(y, np.float64).reshape(n_rows, -1))
     factors = (scramble(np.arange(n_columns + y.shape[1])) | np.uint64(1)).view(np.int64)
     if issparse(X):
         keys = X.tocsr(copy=True)

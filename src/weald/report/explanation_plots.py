@@ -118,10 +118,11 @@ def dependence(result: Explanation) -> Figure:
     curves, outputs = result.dependence, _outputs_shown(result)
     n_rows = -(-len(curves) // _PANELS_A_ROW)
     figure = new_figure(0.3 + 2.2 * n_rows)
-    panels = figure.subplots(n_rows, _PANELS_A_ROW, sharey=True, squeeze=False).ravel()
+    gaps = {"hspace": 0.1, "wspace": 0.05}
+    panels = figure.subplots(n_rows, _PANELS_A_ROW, sharey=True, squeeze=False, gridspec_kw=gaps).ravel()
     for axes, (name, curve) in zip(panels, curves.items(), strict=False):
         _draw_curves(axes, curve.iloc[:, outputs])
-        axes.set_title(label(name))
+        axes.set_title(label(name), fontweight="bold", pad=4)
         axes.grid(axis="y")
     for axes in panels[len(curves) :]:
         axes.remove()

@@ -27,6 +27,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,  # 2013.5, not 0.5 with "+2.013e3" in a corner
     "grid.color": "#e8eaed",
     "text.color": INK,
 }

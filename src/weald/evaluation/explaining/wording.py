@@ -61,6 +61,8 @@ def summary(result: Explanation) -> list[str]:
 
 
 def _basis(result: Explanation) -> str:
+    if result.share_seen == 0:
+        return "No training row was found among these."
     if result.basis == provenance.HELD_OUT and result.share_seen > 0:
         return f"These rows count as new, though about {result.share_seen:.1%} of them equal a training row."
     return _BASES[result.basis].format(share=result.share_seen)
