@@ -77,6 +77,7 @@ def test_seen_rows_are_never_passed_off_as_new():
         (weald.ExtraTreesRegressor(10), "training"),
         (weald.BaggingRegressor(), "training"),
         (weald.BaggingClassifier(n_estimators=30, oob_score=True), "out-of-bag"),
+        (weald.WeightedForestClassifier(20, oob_score=True), "out-of-bag"),
         (weald.DeepForestClassifier(n_trees=8, max_levels=1), "training"),
         (weald.DeepForestRegressor(n_trees=8, max_levels=1), "training"),
     ],

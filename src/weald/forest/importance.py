@@ -104,6 +104,7 @@ def summarise(
     means = np.sum(list(tallies), axis=0) / len(truth)
     rises, squares = means[:, :-1], means[:, -1]
     error = np.sqrt(np.maximum(squares - rises.mean(axis=1) ** 2, 0) / max(len(truth) - 1, 1))
+    error[len(truth) < 2] = np.nan
     unit = (truth.var() or 1.0) if scoring == "r2" else 1.0
     return Importances(names, rises / unit, error / unit, scoring, len(truth), basis)
 

@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from .._columns.inputs import check_target, learn_inputs
+from .._columns.inputs import Inputs, check_target, learn_inputs
 from .._columns.labels import encode_labels
+from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.groups import number_groups
 from ..forest.checks import BOOLEAN, NONE, all_or_nothing, check_parameters, instance, integer, number, one_of
@@ -150,6 +151,7 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
         forest = RandomForestClassifier(self.n_estimators) if self.forest is None else own_forest(self.forest)
         if forest.__sklearn_is_fitted__():
             _copy_columns(forest, self)
+            self._row_marks: Array | None = None  # the trees may have seen other rows than these
             examples = self._examples(forest._inputs.prepare(self, X), y, sample_weight, groups, forest)
             return adopt_voters(forest, examples, self.votes, self.n_jobs)
         for name in ("categorical_features", "n_jobs"):
@@ -159,6 +161,7 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
         X, inputs = learn_inputs(self, X, forest.categorical_features)
         _copy_columns(self, forest)
         examples = self._examples(X, y, sample_weight, groups, None)
+        self._row_marks = mark_rows(hash_rows(X, examples.labels))
         return grow_voters(
             forest, examples, inputs, self.votes, self.extra_trees if self.forest is None else 0, random
         )
@@ -197,6 +200,10 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
         return self._tally
 
     @property
+    def _inputs(self) -> Inputs:
+        return self.forest_._inputs
+
+    @property
     def weights_(self) -> Array:
         return self._fitted_tally().weights
 
@@ -205,7 +212,7 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
         return self._fitted_tally().calibration
 
     def predict_proba(self, X: Any) -> Array:
-        return self._fitted_tally().probabilities(self.forest_._inputs.prepare(self, X), self.n_jobs)
+        return self._fitted_tally().probabilities(self._inputs.prepare(self, X), self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> Array:
         return np.log(self.predict_proba(X))
