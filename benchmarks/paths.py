@@ -113,6 +113,20 @@ def using(method, n_rows, table=classes, name=FOREST, form=lambda X: X, **option
     return case
 
 
+def with_categories(library):
+    """scikit-learn gets the same codes as numbers."""
+    X, y = classes()
+    X[:, ::2] -= X[:, ::2].min(axis=0)
+    options = {"categorical_features": list(range(0, X.shape[1], 2))} if library is weald else {}
+    return partial(build(library, FOREST, n_estimators=10, **options).fit, X, y)
+
+
+def converted(library):
+    X, y = classes()
+    forest = build(sklearn, FOREST, n_estimators=30).fit(X[:5000], y[:5000])
+    return partial((weald.from_sklearn(forest) if library is weald else forest).predict, np.tile(X, (5, 1)))
+
+
 def searching(library):
     grid = {"max_features": [2, 6], "min_samples_leaf": [1, 5]}
     return partial(GridSearchCV(build(library, FOREST, n_estimators=30), grid, cv=3).fit, *classes(2000))
@@ -150,6 +164,7 @@ def cases(data):
     yield "three labels", fitting(FOREST, changed(classes, y=lambda y: np.eye(3, dtype=int)[y]))
     yield "out of bag", fitting(FOREST, classes, oob_score=True, n_estimators=40)
     yield "bagging", fitting("BaggingClassifier", classes, max_features=0.5, n_estimators=5)
+    yield "bagging, regression", fitting("BaggingRegressor", numbers, n_estimators=5)
     yield "sparse", fitting(FOREST, words, n_estimators=5)
     yield (
         "sparse, regression",
@@ -173,6 +188,7 @@ def cases(data):
     )
     yield "150 rows", fitting(FOREST, partial(classes, 150), n_estimators=100)
     yield "5 million rows", fitting(FOREST, partial(classes, 5_000_000, 12), n_estimators=1)
+    yield "categories", with_categories
     yield "GridSearchCV", searching
     if data:
         yield "IMDB tf-idf", fitting(FOREST, partial(reviews, data))
@@ -190,6 +206,7 @@ def cases(data):
     yield "predict regression", using("predict", 100_000, numbers, REGRESSOR)
     yield "predict shallow", using("predict", 100_000, max_depth=4)
     yield "predict bagging", using("predict", 100_000, name="BaggingClassifier", n_estimators=10)
+    yield "predict after from_sklearn", converted
     yield "apply", using("apply", 100_000)
     yield "decision_path", using("decision_path", 20_000)
     yield "feature_importances_", using("feature_importances_", 0)
