@@ -24,15 +24,17 @@ for name in format_1.estimator_names():
 for model in MODELS:
     assert cli.run(f"fit plants.csv -t kind -o m.weald --model {model}".split()) == 0
     assert cli.run("predict m.weald plants.csv -o out.csv".split()) == 0
+assert cli.run("explain m.weald plants.csv".split()) == 0
 random = np.random.default_rng(1)
 X, y = random.normal(size=(300, 6)), random.integers(3, size=300)
+weald.WeightedForestClassifier().fit(X, y).predict(X[:2])
 gaps = np.where(X > 1, np.nan, X)
 for forest in (weald.RandomForestClassifier, weald.ExtraTreesClassifier, weald.RandomForestRegressor):
     for settings in ({}, {"max_leaf_nodes": 9}, {"match_sklearn": False}, {"ccp_alpha": 0.01}):
         for rows in (gaps, np.asfortranarray(X, np.float32), csc_array(X), (9 * X).astype(int)):
             for target, weights in ((y, None), (np.c_[y, y % 2], random.random(300))):
                 model = forest(2, **settings).fit(rows, target, weights)
-                model.predict(rows), model.apply(rows), model[0].tree_, model.estimators_samples_
+                model.predict(rows), model.predict(rows[:2]), model.apply(rows), model[0].tree_
 """
 LIST_KERNELS = """
 import gc, numba
@@ -73,7 +75,7 @@ def test_nothing_is_compiled_after_a_warmup(tmp_path, plants):
     later = python("-c", LATER_USE + LIST_KERNELS, folder=tmp_path).stdout.splitlines()
     used = {line for line in later if line.startswith("kernel")}
     assert len(used) > 10
-    assert not used - set(warmed)
+    assert not (unwarmed := used - set(warmed)), "\n".join(unwarmed)
     assert not [line for line in later if line.startswith("compiled")]
 
 

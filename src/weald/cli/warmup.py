@@ -49,7 +49,7 @@ def _table(n_rows: int = 60) -> tuple[Any, Any]:
 
 
 def _use_forest(name: str, criterion: str) -> None:
-    """Whole and fractional weights take different searches, as do dense and sparse tables."""
+    """The search depends on whole or fractional weights, dense or sparse tables, and one output or more."""
     from scipy.sparse import csr_array
 
     X, y = _table()
@@ -60,10 +60,17 @@ def _use_forest(name: str, criterion: str) -> None:
         forest.permutation_importance(rows, y)
     _use_fitted(build(bootstrap=False, ccp_alpha=1e-3).fit(X, y, sample_weight=X[:, 1]), X)
     _use_fitted(build(categorical_features=[3]).fit(X, y), X)
+    _use_fitted(build().fit(X, y[:, None].repeat(2, axis=1)), X)
+
+
+def _predict(model: Any, X: Any) -> None:
+    """A few rows have kernels of their own."""
+    for rows in (X, X[:1], X[:1].astype("float32")):
+        model.predict(rows)
 
 
 def _use_fitted(forest: Any, X: Any) -> None:
-    forest.predict(X)
+    _predict(forest, X)
     forest.decision_path(X)
     _ = forest.feature_importances_
 
@@ -72,14 +79,14 @@ def _use_family(name: str) -> None:
     X, y = _table()
     for task, family in MODELS[name]._asdict().items():
         if family:
-            make_model(name, task).fit(X, y if task == "classification" else X[:, 0]).predict(X)
+            _predict(make_model(name, task).fit(X, y if task == "classification" else X[:, 0]), X)
 
 
 def _use_vote_weights() -> None:
     """A vote takes two bytes once there are more than 255 classes."""
     X, y = _table(600)
     for labels in (y, X[:, 0].argsort() // 2):
-        weald.WeightedForestClassifier.as_published(n_estimators=2, max_epochs=1).fit(X, labels).predict(X)
+        _predict(weald.WeightedForestClassifier.as_published(n_estimators=2, max_epochs=1).fit(X, labels), X)
 
 
 def _use_huge_tree() -> None:
@@ -90,4 +97,5 @@ def _use_huge_tree() -> None:
     X = csr_array(np.random.default_rng(0).random((600, 300)))
     X.resize(600, 2**20)
     forest = weald.ExtraTreesRegressor(1, max_features=1, random_state=0).fit(X, np.arange(600))
-    _use_fitted(forest, X[:1])
+    for rows in (X[:1], X[:1].toarray()):
+        _use_fitted(forest, rows)
