@@ -30,7 +30,7 @@ each_variant = pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANT
 
 def deep(kind=DeepForestClassifier, **options):
     small = {"members": ["random", "extra"], "n_trees": 30, "max_levels": 3, "patience": None}
-    return kind(**small | {"random_state": 0} | options)
+    return kind(**small | {"blend": False, "random_state": 0} | options)
 
 
 @pytest.fixture(scope="module")
@@ -205,7 +205,7 @@ def test_regressor_finds_nothing_in_noise():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"members": ["boosted"]}, "no member named 'boosted'"),
+        ({"members": ["oak"]}, "no member named 'oak'"),
         ({"members": [LinearSVC()]}, "predict_proba"),
         ({"members": [RandomForestClassifier(class_weight="balanced")]}, "class_weight of its own"),
         ({"members": []}, "non-empty list"),

@@ -3,7 +3,7 @@ from pathlib import Path
 
 def test_the_training_table_is_scored_out_of_bag(weald_run, plants):
     plants.assign(kind=plants["kind"].mask(plants.index == 3)).to_csv("plants.csv", index=False)
-    fitted = weald_run("fit plants.csv -t kind -o m.weald --json").facts
+    fitted = weald_run("fit plants.csv -t kind --model forest -o m.weald --json").facts
     facts = weald_run("explain m.weald plants.csv -o r.html --json").facts
     assert (facts["basis"], facts["rows"]) == ("out-of-bag", 119)
     assert facts["scores"]["accuracy"] == fitted["oob_score"]

@@ -10,13 +10,13 @@ from sklearn.ensemble import RandomForestClassifier
 import weald
 from weald.cli.models import MODELS
 
-FIT = "fit plants.csv --target kind -o m.weald"
+FIT = "fit plants.csv --target kind --model forest -o m.weald"
 
 
 def test_a_numeric_table_gives_scikit_learns_forest(weald_run):
     wine = load_wine(as_frame=True)
     wine.frame.to_csv("wine.csv", index=False)
-    facts = weald_run("fit wine.csv --target target --seed 3 -o m.weald --json").facts
+    facts = weald_run("fit wine.csv --target target --seed 3 --model forest -o m.weald --json").facts
     theirs = RandomForestClassifier(oob_score=True, random_state=3).fit(wine.data, wine.target)
     assert facts["oob_score"] == theirs.oob_score_
     assert facts["classes"] == [0, 1, 2]
@@ -78,7 +78,7 @@ def test_the_task_and_the_spelling_of_classes(weald_run, plants, cells, flags, c
 def test_settings_and_categories_reach_the_model(weald_run, plants, name):
     plants.to_parquet("plants.parquet")
     settings = "--set n_estimators=70 --set criterion=entropy --set max_features=none"
-    assert weald_run(f"fit {name} -t kind -o m.weald {settings} --category bed").status == 0
+    assert weald_run(f"fit {name} -t kind --model forest -o m.weald {settings} --category bed").status == 0
     model = weald.load("m.weald")
     assert (len(model), model.criterion, model.max_features) == (70, "entropy", None)
     assert model._inputs.schema.kinds["bed"] == "category"
@@ -122,7 +122,7 @@ def test_faults_of_the_table_name_the_place_and_the_flag(weald_run, plants):
 
 
 def test_a_deep_forest_shows_its_levels(weald_run, plants):
-    printed = weald_run(f"{FIT} --model deep --set n_trees=10 --set screening=auto").out
+    printed = weald_run("fit plants.csv -t kind -o m.weald --set n_trees=10 --set screening=auto").out
     model = weald.load("m.weald")
     assert f"Kept {model.n_levels_} of {len(model.level_scores_)} level" in printed
     assert f"Held-out accuracy: {model.validation_score_:.4f}" in printed

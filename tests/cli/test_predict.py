@@ -14,7 +14,7 @@ FEATURES = ["height", "soil", "bed"]
 
 @pytest.fixture
 def model(weald_run, plants):
-    weald_run("fit plants.csv -t kind -o m.weald --set max_depth=2")
+    weald_run("fit plants.csv -t kind --model forest -o m.weald --set max_depth=2")
     return weald.load("m.weald")
 
 

@@ -85,6 +85,16 @@ def run_job(
     return results
 
 
+def run_each(
+    job: Callable[[Array], list[Any]], numbers: Array, n_rows: int, n_jobs: int | None
+) -> Iterator[Any]:
+    """For jobs that grow several trees for each number, on a table of their own. Yields each one's result."""
+    executor = _executor.get() or Threads(count_threads(n_jobs), n_rows > _ROWS_A_BATCH // 4)
+    n_batches = min(len(numbers), max(executor.n_workers, len(numbers) * n_rows // _ROWS_A_BATCH))
+    for results in executor.map(job, np.array_split(numbers, n_batches)):
+        yield from results
+
+
 def grow_forest(
     table: Table,
     targets: Targets,

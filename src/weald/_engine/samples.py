@@ -34,6 +34,13 @@ def draw_seeds(random: np.random.RandomState, n_trees: int, n_skipped: int = 0) 
     return random.randint(RAND_MAX, size=n_skipped + n_trees)[n_skipped:].astype(np.int64)
 
 
+def spread_rows(n_rows: int, most: int) -> Array:
+    """At most so many rows, in order, and the same ones every time. A stride could miss periodic rows."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
+
+
 def _draw(seeds: Array, bound: int, n_draws: int, shares: Array, guide: Array, counts: Array) -> Array:
     draws, scratch = np.empty((len(seeds), n_draws), np.int32), np.empty(2 * TWISTER_WORDS, np.uint32)
     draw_with_replacement(flat(seeds, np.int64), bound, shares, guide, scratch, draws.ravel(), counts.ravel())

@@ -7,6 +7,7 @@ import numpy as np
 from .._engine.buffers import Array
 from .._engine.groups import GroupBootstrap
 from .._engine.samples import AllRows, Bootstrap, Sampler, WeightRange, first_draws
+from .._engine.scramble import scramble
 from .task import Task
 
 
@@ -50,6 +51,25 @@ class Scaled:
         return weights
 
 
+@dataclass
+class Subsample:
+    """A share of the rows or groups, without replacement."""
+
+    units: Array  # by row, from 0
+    share: float
+
+    @property
+    def range(self) -> WeightRange:
+        return WeightRange(1.0, len(self.units))
+
+    def weights(self, seeds: Array) -> Array:
+        n_units = int(self.units.max()) + 1
+        last = max(int(self.share * n_units), 1) - 1
+        lots = scramble(scramble(seeds)[:, None] + np.arange(n_units, dtype=np.uint64))
+        drawn = lots <= np.partition(lots, last, axis=1)[:, last, None]
+        return drawn.take(self.units, axis=1).astype(np.float64)
+
+
 def _n_draws(n_rows: int, share: float) -> int:
     return max(round(share * n_rows), 1)
 
@@ -58,8 +78,10 @@ def _scaled(task: Task, sampler: Sampler) -> Sampler:
     return sampler if task.split_weights is None else Scaled(sampler, task.split_weights)
 
 
-def plain_bag(task: Task, share: float = 1.0) -> Sampler:
-    """An unweighted bootstrap of rows or groups. What it leaves out is out of bag."""
+def plain_bag(task: Task, share: float = 1.0, replaces: bool = True) -> Sampler:
+    """An unweighted sample of rows or groups. What it leaves out is out of bag."""
+    if not replaces:
+        return Subsample(np.arange(len(task)) if task.groups is None else task.groups, share)
     if task.groups is None:
         return Bootstrap(len(task), _n_draws(len(task), share))
     return GroupBootstrap(task.groups, share=share)

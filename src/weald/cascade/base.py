@@ -22,15 +22,17 @@ from ..forest.checks import BOOLEAN, NONE, Rule, all_or_nothing, check_parameter
 from .depth import NESTED_FOLDS, NestedScores, Stopping, grow_levels, may_leak
 from .growth import Growth, Plan
 from .level import Passage
-from .members import make_member
+from .recipes import Recipe
 from .task import Task, by_rows
 from .twins import find_twins, twin_blocks
 
 CASCADE_RULES = {
-    "members": Rule("a non-empty list", lambda value: isinstance(value, list | tuple) and len(value) > 0),
+    "members": Rule("a non-empty list", lambda value: isinstance(value, list | tuple) and len(value) > 0)
+    | one_of("auto"),
+    "blend": BOOLEAN,
     "n_trees": integer(1),
     "cv": integer(2) | NONE,
-    "max_levels": integer(1),
+    "max_levels": integer(1) | one_of("auto"),
     "patience": integer(1) | NONE,
     "nested_scores": BOOLEAN | one_of("auto"),
     "time_limit": number("(0.0, inf]") | NONE,
@@ -51,12 +53,13 @@ def usable_weights(weights: Array | None) -> tuple[Array | None, Array | None]:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaseDeepForest(BaseEstimator):
-    members: Any = ("random", "random", "extra", "extra")
+    members: Any = "auto"
+    blend: bool = True
     n_trees: int = 100
     criterion: str
     cv: int | None = None
-    max_levels: int = 20
-    patience: int | None = 2
+    max_levels: int | str = "auto"
+    patience: int | None = None
     nested_scores: bool | str = "auto"
     time_limit: float | None = None
     categorical_features: Any = None
@@ -83,33 +86,33 @@ class BaseDeepForest(BaseEstimator):
         """Rows that share a value of `groups` are held out together, for vectors and scores alike."""
         started = time.monotonic()
         check_parameters(self, self._rules)
-        plan, random = self._plan(), check_random_state(self.random_state)
         given = self._learn_task(X, y, sample_weight, groups)
+        plan, random = self._plan(given), check_random_state(self.random_state)
         task, twins = given, find_twins(given)
         if task.groups is None:
             task = replace(task, groups=twin_blocks(twins, random))
         apart = np.random.RandomState(draw_seeds(random, 1)[0])  # how levels are scored changes no tree
-        folds = given.deal_folds(NESTED_FOLDS, apart) if self._nests(task, twins) else None
+        leaks = may_leak(task, twins)
+        stopping = Stopping(self._most_levels(plan, leaks), self.patience, self.time_limit)
+        nests = (leaks and stopping.max_levels > 1) if self.nested_scores == "auto" else self.nested_scores
+        folds = given.deal_folds(NESTED_FOLDS, apart) if nests else None
         nested = None if folds is None else NestedScores(task, folds, plan, apart)
-        growth, stopping = (
-            Growth(task, plan, random),
-            Stopping(self.max_levels, self.patience, self.time_limit),
-        )
+        growth = Growth(task, plan, random)
         scores = grow_levels(growth, stopping, nested, started, bool(self.verbose))
         self._levels, self.n_levels_ = growth.levels, len(growth.levels)
         self.level_scores_, self.level_rows_ = np.array(scores), np.array(growth.n_rows)
         self.validation_score_ = scores[self.n_levels_ - 1]
         return self
 
-    def _nests(self, task: Task, twins: Array) -> bool:
-        if self.nested_scores == "auto":
-            return self.max_levels > 1 and may_leak(task, twins)
-        return bool(self.nested_scores)
+    def _most_levels(self, plan: Plan, leaks: bool) -> int:
+        """A level that can read labels back would be calibrated to trust what it read."""
+        if isinstance(self.max_levels, str):
+            return 1 if leaks else max(len(plan.members), 2)
+        return self.max_levels
 
-    def _plan(self) -> Plan:
-        classifies = hasattr(self, "predict_proba")
-        level = tuple(make_member(each, self.n_trees, self.criterion, classifies) for each in self.members)
-        return Plan((level,), self.n_jobs)
+    def _plan(self, task: Task) -> Plan:
+        recipe = Recipe(self.n_trees, self.criterion, bool(task.n_classes), *task.X.shape)
+        return Plan(recipe.levels(self.members), self.n_jobs, bool(self.blend))
 
     def _learn_task(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Task:
         X, self._inputs = learn_inputs(self, X, self.categorical_features)

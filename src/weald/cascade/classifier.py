@@ -18,10 +18,12 @@ from ..forest.class_weights import forest_row_weights
 from .adaptive import WEIGHT_FUNCTIONS
 from .base import CASCADE_RULES, BaseDeepForest
 from .growth import Plan
+from .task import Task
 
 # Spelt out in full, so that a change of the defaults leaves the papers' models as they are.
 _GCFOREST = {
     "members": ("random", "random", "completely_random", "completely_random"),
+    "blend": False,
     "n_trees": 100,
     "criterion": "gini",
     "cv": 3,
@@ -116,11 +118,11 @@ class DeepForestClassifier(ClassifierMixin, BaseDeepForest):
             )
         return cls(**PRESETS[name] | parameters)
 
-    def _plan(self) -> Plan:
+    def _plan(self, task: Task) -> Plan:
         if self.exit_threshold is not None and self.row_weights is None:
             raise ValueError("exit_threshold is a threshold on adaptive weights, so it needs row_weights.")
         return replace(
-            super()._plan(),
+            super()._plan(task),
             screening=self.screening,
             error_ratio=self.screening_error,
             keep_mistakes=self.keep_mistakes,

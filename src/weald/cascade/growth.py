@@ -9,6 +9,7 @@ from .._engine.buffers import Array
 from .adaptive import WeightFunction, adaptive_weights, with_adaptive_weights
 from .level import Level
 from .members import Member
+from .mixing import weigh_members
 from .screening import Gate, automatic_confidence, rows_to_keep
 from .task import Task
 
@@ -19,6 +20,7 @@ class Plan:
 
     members: tuple[tuple[Member, ...], ...]  # by level; the last entry serves all deeper ones
     n_jobs: int | None = None
+    blend: bool = False
     screening: float | str | None = None
     error_ratio: float = 1 / 3
     keep_mistakes: bool = True
@@ -55,7 +57,8 @@ class Growth:
         task = self._next_task() if self.levels else self.whole
         level, votes = self._fit_level(task, member_done)
         mixed = level.mix(votes)
-        self.answers[self._rows[self._undecided]] = mixed[self._undecided]
+        answered = self._rows[self._undecided]
+        self.answers[answered] = level.revise(self.answers[answered], mixed[self._undecided])
         level.gate = self._choose_gate(task, mixed)
         if level.gate is not None:
             leaves = level.gate.passes(mixed)
@@ -85,9 +88,15 @@ class Growth:
             votes.append(vectors)
             member_done(1)
         if not task.n_classes:
-            spans = np.ptp(task.targets.values, axis=0)
-            level.centre, level.spread = task.prior, np.where(spans > 0, spans, 1.0)
+            level.centre, level.spread = task.prior, task.unit
+        if self.plan.blend:
+            self._weigh(level, votes)
         return level, np.stack(votes)
+
+    def _weigh(self, level: Level, votes: list[Array]) -> None:
+        task = self.whole if len(self._rows) == len(self.whole) else self.whole.take(self._rows)
+        level.blend = weigh_members(task, votes)
+        level.say = 1 / (len(self.levels) + 1)
 
     def _choose_gate(self, task: Task, mixed: Array) -> Gate | None:
         plan = self.plan

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._engine.buffers import Array
+from ..weighting.blend import Blend
 from .members import Voter
+from .mixing import Shares
 from .screening import Gate
 from .task import beside, by_rows
 
@@ -22,13 +24,21 @@ class Level:
     gate: Gate | None = None
     centre: Array | None = None  # a regressor's votes are standardised, or float32 could merge them
     spread: Array | None = None
+    blend: Blend | Shares | None = None  # None for the plain mean
+    say: float = 1.0  # its share of the cascade's answer so far; the rest stays with the levels before
 
     def votes(self, X: Any, n_jobs: int | None) -> Array:
         return np.stack([voter.vectors(X, n_jobs) for voter in self.voters])
 
     def mix(self, votes: Array) -> Array:
         """The level's own answer."""
+        if self.blend is not None:
+            return self.blend.apply(list(votes))
         return sum(votes[1:], votes[0]) / len(votes)
+
+    def revise(self, answers: Array, mixed: Array) -> Array:
+        """The cascade's answers after this level, from those before it and the level's own."""
+        return mixed if self.say == 1 else answers + self.say * (mixed - answers)
 
     def as_columns(self, votes: Array) -> Array:
         """What the next level sees beside the features."""
@@ -38,7 +48,7 @@ class Level:
 
 
 class Passage:
-    """Rows on their way down a cascade. `answers` holds each one's vector from its last level."""
+    """Rows on their way down a cascade. `answers` holds each one's vector so far."""
 
     answers: Array
 
@@ -56,7 +66,7 @@ class Passage:
             if self._behind is None:
                 self.answers = mixed
             else:
-                self.answers[self._rows] = mixed
+                self.answers[self._rows] = level.revise(self.answers[self._rows], mixed)
             self._behind = level, votes, mixed
         return self.answers
 

@@ -10,26 +10,13 @@ from .._engine.buffers import Array
 from .._engine.fitting import grow_forest
 from .._engine.predict import left_out_rows, mean_values, out_of_bag_values
 from .._engine.samples import Sampler, draw_seeds
+from .._engine.settings import Settings
+from .._engine.targets import Targets
 from .._engine.tree_arrays import join
 from .._engine.trees import Trees
-from ..forest.checks import check_parameters
-from ..forest.forests import (
-    BaseForest,
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
+from ..forest.forests import BaseForest
 from .bags import plain_bag, within_bag, within_rows
-from .foreign import ForeignMember
 from .task import Task
-
-# A name's classifier and regressor, and what it changes of their defaults.
-NAMED_FORESTS: dict[str, tuple[type[BaseForest], type[BaseForest], dict[str, Any]]] = {
-    "random": (RandomForestClassifier, RandomForestRegressor, {}),
-    "extra": (ExtraTreesClassifier, ExtraTreesRegressor, {}),
-    "completely_random": (ExtraTreesClassifier, ExtraTreesRegressor, {"max_features": 1}),
-}
 
 
 class Voter(Protocol):
@@ -61,6 +48,7 @@ class ForestMember:
 
     forest: BaseForest
     n_trees: int  # with k folds, for each fold
+    subsample: float | None = None  # out of bag, a tree takes this share of the rows instead of a bootstrap
 
     def resized(self, factor: float) -> "ForestMember":
         return replace(self, n_trees=max(round(self.n_trees * factor), 1))
@@ -74,10 +62,15 @@ class ForestMember:
             trees, vectors = self._fit_by_folds(task, folds, random, n_jobs)
         return ForestVoter(trees), vectors
 
-    def grow(self, task: Task, sampler: Sampler, seeds: Array, n_jobs: int | None) -> Trees:
+    def settings(self, n_columns: int, n_levels: Array | None, targets: Targets) -> Settings:
         random_cuts = self.forest._member_type.splitter == "random"
-        settings = self.forest._settings(task.X.shape[1], task.n_levels, task.targets, random_cuts)
-        settings = replace(settings, match_sklearn=False)
+        return replace(self.forest._settings(n_columns, n_levels, targets, random_cuts), match_sklearn=False)
+
+    def bag(self, task: Task) -> Sampler:
+        return plain_bag(task, self.subsample or self.share(task), replaces=self.subsample is None)
+
+    def grow(self, task: Task, sampler: Sampler, seeds: Array, n_jobs: int | None) -> Trees:
+        settings = self.settings(task.X.shape[1], task.n_levels, task.targets)
         return grow_forest(task.table, task.targets, settings, sampler, seeds, n_jobs)
 
     def share(self, task: Task) -> float:
@@ -88,7 +81,7 @@ class ForestMember:
         self, task: Task, random: np.random.RandomState, n_jobs: int | None
     ) -> tuple[Trees, Array]:
         seeds, share = draw_seeds(random, self.n_trees), self.share(task)
-        bag = plain_bag(task, share)
+        bag = self.bag(task)
         trees = self.grow(task, within_bag(task, bag, share), seeds, n_jobs)
         vectors, counts = out_of_bag_values(trees, task.X, left_out_rows(bag, seeds, n_jobs), n_jobs)
         vectors[counts == 0] = task.prior
@@ -104,26 +97,3 @@ class ForestMember:
             parts.append(self.grow(task, sampler, draw_seeds(random, self.n_trees), n_jobs))
             vectors[held] = mean_values(parts[-1], task.X[held], n_jobs)
         return join(parts), vectors
-
-
-def make_member(given: Any, n_trees: int, criterion: str, classifies: bool) -> Member:
-    """From an entry of the `members` parameter: a name, a weald forest or any other estimator."""
-    if isinstance(given, str):
-        if given not in NAMED_FORESTS:
-            raise ValueError(f"There is no member named {given!r}. The names are {', '.join(NAMED_FORESTS)}.")
-        classifier, regressor, changes = NAMED_FORESTS[given]
-        kind = classifier if classifies else regressor
-        return ForestMember(kind(criterion=criterion, **changes), n_trees)
-    needed = "predict_proba" if classifies else "predict"
-    if isinstance(given, type) or not hasattr(given, needed) or hasattr(given, "predict_proba") != classifies:
-        wanted = "a classifier with predict_proba" if classifies else "a regressor"
-        raise ValueError(f"A member must be a name or {wanted}. Got {given!r} instead.")
-    if not isinstance(given, BaseForest):
-        return ForeignMember(given)
-    check_parameters(given, given._rules)
-    for name in ("class_weight", "monotonic_cst", "categorical_features"):
-        if getattr(given, name, None) is not None:
-            raise ValueError(
-                f"A member cannot have a {name} of its own: it takes the cascade's rows, weights and columns."
-            )
-    return ForestMember(given, given.n_estimators)

@@ -26,7 +26,8 @@ from ..forest.checks import NONE, Rule, all_or_nothing, check_parameters, intege
 from .bags import plain_bag, within_bag
 from .base import CASCADE_RULES, usable_weights
 from .examples import Reader, flatten
-from .members import ForestMember, make_member
+from .members import ForestMember
+from .recipes import Recipe
 from .task import Task
 from .windows import Grain, default_sizes
 
@@ -184,7 +185,7 @@ class MultiGrainedScanner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         return features
 
     def _member(self, given: Any) -> ForestMember:
-        member = make_member(given, self.n_trees, "gini", classifies=True)
+        member = Recipe(self.n_trees, "gini", classifies=True).member(given)
         if not isinstance(member, ForestMember):
             raise ValueError(f"A scanner's member must be a name or a weald forest. Got {given!r} instead.")
         if isinstance(given, str):

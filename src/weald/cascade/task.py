@@ -10,6 +10,7 @@ from scipy import sparse
 from .._engine.buffers import Array
 from .._engine.table import Table
 from .._engine.targets import Targets
+from .design import Design, learn_design
 
 
 def beside(X: Any, columns: Array) -> Any:
@@ -52,6 +53,34 @@ class Task:
     def table(self) -> Table:
         """Ranked once, for all members and folds."""
         return Table(self.X, self.n_levels)
+
+    @cached_property
+    def design(self) -> Design | None:
+        return learn_design(self.X, self.n_levels)
+
+    @cached_property
+    def designed(self) -> Array:
+        """The design's columns x rows."""
+        assert self.design is not None
+        return self.design.apply(self.X)
+
+    @cached_property
+    def truth(self) -> Array:
+        """The vector that each row should get."""
+        if not self.n_classes:
+            return self.targets.values
+        return (self.labels[:, None] == np.arange(self.n_classes)).astype(np.float64)
+
+    @cached_property
+    def unit(self) -> Array:
+        """What to divide a vector's distance from the prior by, to be rid of the user's units."""
+        spans = np.ptp(self.truth, axis=0)
+        return np.where(spans > 0, spans, 1.0)
+
+    @cached_property
+    def goals(self) -> Array:
+        """`truth`, centred and without units."""
+        return (self.truth - self.prior) / self.unit
 
     @property
     def labels(self) -> Array:

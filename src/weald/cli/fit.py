@@ -26,7 +26,7 @@ def fit(
     table: options.TablePath,
     target: options.Target,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(MODELS)}.")] = "forest",
+    model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(MODELS)}.")] = "deep",
     task: options.ChosenTask = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter, such as n_estimators=500.")

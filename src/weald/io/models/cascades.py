@@ -7,20 +7,17 @@ import numpy as np
 
 from weald._columns.inputs import Inputs
 from weald._engine.table import MAX_COLUMNS
-from weald._engine.trees import Trees
 from weald.cascade.adaptive import WEIGHT_FUNCTIONS
 from weald.cascade.base import BaseDeepForest
 from weald.cascade.level import Level
+from weald.cascade.mixing import Shares
 from weald.cascade.scanning import MultiGrainedScanner
 from weald.cascade.screening import Gate
 from weald.cascade.windows import Grain
 from weald.io.models.checks import _check, _check_features, _is_count, _is_vector
 from weald.io.models.errors import require
-
-
-def _check_trees(trees: Any, n_columns: int, width: int) -> None:
-    fit = isinstance(trees, Trees) and (trees.n_features, trees.value_width) == (n_columns, width)
-    require(fit, "a forest does not fit its columns or classes")
+from weald.io.models.voters import check_trees, check_voter
+from weald.weighting.blend import Blend
 
 
 def _count_classes(model: Any) -> int:
@@ -40,6 +37,13 @@ def _check_gate(gate: Gate) -> None:
 def _check_level(level: Level) -> None:
     require(isinstance(level.voters, list) and level.voters, "a level has no members")
     require(_is_count(level.width, MAX_COLUMNS) and isinstance(level.gate, Gate | None), "a bad level")
+    blend = level.blend
+    require(isinstance(level.say, float) and 0 < level.say <= 1, "a level has a bad share of the answer")
+    if blend is not None:
+        shared = isinstance(blend, Blend | Shares) and _is_vector(blend.shares, "f", len(level.voters))
+        require(shared, "a level's shares do not fit its members")
+    if isinstance(blend, Blend):
+        require(blend.calibration.n_classes == level.width, "a level's calibration does not fit its classes")
     if level.centre is not None:
         sized = all(_is_vector(each, "f", level.width) for each in (level.centre, level.spread))
         require(sized, "a level's scale does not fit its outputs")
@@ -59,7 +63,7 @@ def _check_deep_forest(model: BaseDeepForest) -> None:
     for level in model._levels:
         require(isinstance(level, Level) and level.width == width, "a level does not fit the outputs")
         for voter in level.voters:
-            _check_trees(getattr(voter, "trees", None), n_columns, width)
+            check_voter(voter, n_columns, width)
         n_columns = model.n_features_in_ + len(level.voters) * width
 
 
@@ -84,7 +88,7 @@ def _check_scanner(scanner: MultiGrainedScanner) -> None:
         _check_grain(grain, reader.shape)
         n_features += len(scans) * grain.n_cells(scanner._pool) * width
         for scan in scans:
-            _check_trees(scan.trees, prod(grain.size) * reader.n_channels, width)
+            check_trees(scan.trees, prod(grain.size) * reader.n_channels, width)
             bags = scan.in_bag.dtype, scan.in_bag.shape
             agree = bags == (np.uint8, (len(scan.trees), len(known) // 8 + 1))
             require(agree and _is_vector(scan.prior, "f", width), "a forest does not fit its examples")

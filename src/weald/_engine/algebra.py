@@ -1,0 +1,45 @@
+"""Products and solutions whose bits depend on neither threads nor the number of rows in a batch."""
+
+import numpy as np
+
+from .._kernels.algebra import combine_rows, eliminate
+from .._kernels.toolkit.lanes import LANES
+from .buffers import Array, flat
+
+_TERMS_AT_ONCE = 256  # keeps a stretch of the source in the first-level cache
+
+
+def _whole_lanes(size: int) -> int:
+    return -(-size // LANES) * LANES
+
+
+def combine(weights: Array, source: Array, picks: Array | None = None) -> Array:
+    """`weights @ source`, in the source's type. `picks` names a row of `source` for each weight."""
+    length, n_terms = source.shape[1], weights.shape[1]
+    if length < LANES:
+        source = np.concatenate([source, np.zeros((len(source), LANES - length), source.dtype)], axis=1)
+    result = np.empty((len(weights), source.shape[1]), source.dtype)
+    picks = np.arange(n_terms) if picks is None else picks
+    terms = flat(weights, source.dtype), flat(picks, np.int64), n_terms
+    combine_rows(*terms, flat(source), source.shape[1], result.reshape(-1))
+    return result[:, :length]
+
+
+def products(columns: Array) -> Array:
+    """`columns @ columns.T` in float64."""
+    total = np.zeros((len(columns), len(columns)))
+    for first in range(0, columns.shape[1], _TERMS_AT_ONCE):
+        part = columns[:, first : first + _TERMS_AT_ONCE].astype(np.float64)
+        total += combine(part, part.T)
+    return total
+
+
+def solve_ridge(gram: Array, sides: Array, penalty: float) -> Array:
+    """The solution of (gram + penalty·I) x = sides."""
+    size, n_sides = sides.shape
+    first_side = _whole_lanes(size)
+    system = np.zeros((size, first_side + _whole_lanes(n_sides)))
+    system[:, :size], system[:, first_side : first_side + n_sides] = gram, sides
+    system.reshape(-1)[:: system.shape[1] + 1] += penalty
+    eliminate(system.reshape(-1), *system.shape)
+    return system[:, first_side : first_side + n_sides].copy()
