@@ -36,11 +36,10 @@ def test_it_says_what_it_left_out(weald_run, plants):
     plants.loc[:2, "kind"] = ["", "?", " "]
     plants.to_csv("plants.csv", index=False)
     facts = weald_run(f"{FIT} --ignore BED --json").facts
-    assert facts["columns"] == ["height", "soil"]
+    assert facts["columns"] == ["height", "soil", "batch"]
     assert facts["left_out_columns"] == dict.fromkeys(["tag", "row", "plantId"], "identifier") | {
         "blank": "empty",
         "remark": "free text",
-        "batch": "its labels rarely recur",
         "BED": "ignored",
     }
     assert (facts["rows"], facts["rows_without_target"]) == (117, 3)

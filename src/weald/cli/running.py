@@ -1,6 +1,7 @@
 """What surrounds every command: warnings and errors as single lines, and word of a first compile."""
 
 import functools
+import logging
 import os
 import sys
 import warnings
@@ -28,22 +29,19 @@ def as_command(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def _announcing_compilation() -> Iterator[None]:
-    """A kernel is compiled just when the cache does not have it."""
-    from weald._kernels.toolkit.cache import KernelCache
+    say_once = functools.cache(note)
 
-    load, say_once = KernelCache.load_overload, functools.cache(note)
+    def announce(record: logging.LogRecord) -> bool:
+        say_once("Compiling for this machine. That takes some seconds, and later runs skip it.")
+        return False
 
-    def load_or_announce(*arguments: Any) -> Any:
-        kernel = load(*arguments)
-        if kernel is None:
-            say_once("Compiling for this machine. That takes some seconds, and later runs skip it.")
-        return kernel
-
-    KernelCache.load_overload = load_or_announce  # type: ignore[method-assign, assignment]
+    log = logging.getLogger("weald.compiler")
+    log.setLevel(logging.INFO)
+    log.addFilter(announce)
     try:
         yield
     finally:
-        KernelCache.load_overload = load  # type: ignore[method-assign]
+        log.removeFilter(announce)
 
 
 def exit_status(invoke: Callable[[], Any]) -> int:

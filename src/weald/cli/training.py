@@ -106,7 +106,7 @@ def _why_useless(name: str, values: pd.Series) -> str | None:
         return None
     if values.str.len().mean() > _PROSE_CHARACTERS:
         return "free text"
-    return "identifier" if n_labels >= _NEARLY_ALL * len(values) else "its labels rarely recur"
+    return "identifier" if n_labels >= _NEARLY_ALL * len(values) else None
 
 
 def fingerprint(path: Path) -> int | None:

@@ -9,6 +9,7 @@
 import contextlib
 import functools
 import hashlib
+import logging
 import warnings
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,11 @@ class KernelCache(caching.FunctionCache):
         try:
             stored = entry.load(key)
         except Exception:  # a damaged entry fails in any of pickle's many ways; it is compiled afresh
+            stored = None
+        if stored is None:
+            logging.getLogger("weald.compiler").info("Compiling %s", self._py_func.__name__)
             return None
-        return None if stored is None else self._impl.rebuild(target_context, stored)
+        return self._impl.rebuild(target_context, stored)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         entry, key = self._entry(sig, data.codegen)
