@@ -59,6 +59,13 @@ def test_as_published_weighs_the_plain_forest_of_the_same_seed():
     assert not isinstance(model, RandomForestClassifier) and not hasattr(model, "estimators_")
 
 
+def test_half_of_the_defaults_trees_are_the_plain_forests_and_half_cut_at_random():
+    ours, plain = (kind(10, random_state=3).fit(X, y) for kind in (Weighted, RandomForestClassifier))
+    assert (ours.forest_.apply(X) == plain.apply(X)).all(axis=0).tolist() == [True] * 5 + [False] * 5
+    assert [tree.splitter for tree in ours.forest_] == ["best"] * 5 + ["random"] * 5
+    assert np.array_equal(ours.forest_.to_sklearn().predict(X), ours.forest_.predict(X))
+
+
 @pytest.mark.parametrize("votes", ["out_of_bag", "in_bag"])
 def test_the_first_loss_counts_the_right_trees(votes):
     model = Weighted.as_published(n_estimators=20, votes=votes, validation_fraction=0, dropout=0, l2=0)

@@ -7,10 +7,11 @@ from weald.evaluation.wording import Table
 from weald.report import explanation_plots as plots
 from weald.report.levels import level_sections
 from weald.report.page import Section, render_page
+from weald.report.vote_weights import vote_sections
 
 # Sections on one kind of model's insides, at the end of the page. Each function gets every explanation, and
 # returns nothing unless `result.model` is of its kind.
-MODEL_SECTIONS: list[Callable[[Explanation], list[Section]]] = [level_sections]
+MODEL_SECTIONS: list[Callable[[Explanation], list[Section]]] = [level_sections, vote_sections]
 
 _MOST_CLASSES_IN_MATRIX = 26
 

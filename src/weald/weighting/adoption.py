@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from .._columns.marks import extend_marks, hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.predict import find_leaves, left_out_rows
 from .._engine.samples import AllRows
@@ -58,19 +59,28 @@ def _grown_on(forest: ForestClassifier, X: Any) -> bool:
     return bool(np.mean(agree) > 0.5)
 
 
+def _all_marks(forest: ForestClassifier, examples: Examples, same_table: bool) -> Array | None:
+    hashes, known = hash_rows(examples.X, examples.labels), getattr(forest, "_row_marks", None)
+    if same_table:
+        return mark_rows(hashes)
+    return None if known is None else extend_marks(known, hashes, forest._seeds, forest._seeds[:0])
+
+
 def adopt_voters(forest: ForestClassifier, examples: Examples, votes: str, n_jobs: int | None) -> Voters:
-    if votes == "held_out" and _grown_on(forest, examples.X):
+    same_table = _grown_on(forest, examples.X)
+    marks = _all_marks(forest, examples, same_table)
+    if votes == "held_out" and same_table:
         raise ValueError("votes='held_out' needs new rows, but the forest was grown on this table.")
     if votes != "out_of_bag":
-        return Voters(forest, examples, EVERY_VOTE, n_jobs)
+        return Voters(forest, examples, EVERY_VOTE, n_jobs, marks)
     if isinstance(getattr(forest, "_bag", None), AllRows):
         raise ValueError(f"The forest has bootstrap=False, so it has no out-of-bag votes. {_OTHER_WAY}")
-    if not _grown_on(forest, examples.X):
+    if not same_table:
         raise ValueError(f"Out-of-bag votes need the forest's training rows, in their order. {_OTHER_WAY}")
     groups = examples.groups
     if groups is not None and not np.array_equal(groups, getattr(forest._bag, "groups", ())):
         raise ValueError(f"The forest's trees did not leave out whole groups. {_OTHER_WAY}")
-    voters = Voters(forest, examples, left_out_rows(forest._bag, forest._seeds, n_jobs), n_jobs)
+    voters = Voters(forest, examples, left_out_rows(forest._bag, forest._seeds, n_jobs), n_jobs, marks)
     _check_every_class_is_left_out(voters)
     return voters
 

@@ -8,14 +8,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from .._columns.inputs import Inputs, check_target, learn_inputs
+from .._columns.inputs import check_target, learn_inputs
 from .._columns.labels import encode_labels
-from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.groups import number_groups
+from ..forest.base import ask_for_weights
 from ..forest.checks import BOOLEAN, NONE, all_or_nothing, check_parameters, instance, integer, number, one_of
 from ..forest.ensemble import score_left_out
 from ..forest.forests import ForestClassifier, RandomForestClassifier
+from ..forest.importance import prepared
 from .adoption import adopt_voters, numbers_in, own_forest
 from .calibration import Calibration
 from .learning import METHOD_RULES, Lesson, Method
@@ -102,6 +103,10 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
+    def get_metadata_routing(self) -> Any:
+        ask_for_weights(requests := super().get_metadata_routing())
+        return requests
+
     def _state_to_save(self) -> dict[str, Any]:
         """A model file holds only weald's classes, so a given forest is saved as weald's."""
         state: Any = self.__getstate__()
@@ -116,6 +121,7 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
             and isinstance(tally, Tally)
             and self.n_features_in_ == forest.n_features_in_ == tally.trees.n_features
             and np.array_equal(forest._trees.category_starts, tally.trees.category_starts)
+            and self._inputs is forest._inputs
             and self.classes_.shape == (tally.trees.value_width,)
             and (self.links_.dtype, self.links_.shape) == (bool, tally.weights.shape)
             and len({self.loss_history_[name].shape for name in _HISTORY}) == 1
@@ -132,6 +138,7 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
         random = check_random_state(self.random_state)
         voters = self._voters(X, y, sample_weight, groups, random)
         self._keep(voters.forest, self._learn(voters, voters.examples, random))
+        self._row_marks = voters.row_marks
         if self.oob_score:
             self._score_out_of_bag(voters, random)
         return self
@@ -151,8 +158,7 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
         forest = RandomForestClassifier(self.n_estimators) if self.forest is None else own_forest(self.forest)
         if forest.__sklearn_is_fitted__():
             _copy_columns(forest, self)
-            self._row_marks: Array | None = None  # the trees may have seen other rows than these
-            examples = self._examples(forest._inputs.prepare(self, X), y, sample_weight, groups, forest)
+            examples = self._examples(prepared(forest, X), y, sample_weight, groups, forest)
             return adopt_voters(forest, examples, self.votes, self.n_jobs)
         for name in ("categorical_features", "n_jobs"):
             if getattr(self, name) is not None:
@@ -161,7 +167,6 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
         X, inputs = learn_inputs(self, X, forest.categorical_features)
         _copy_columns(self, forest)
         examples = self._examples(X, y, sample_weight, groups, None)
-        self._row_marks = mark_rows(hash_rows(X, examples.labels))
         return grow_voters(
             forest, examples, inputs, self.votes, self.extra_trees if self.forest is None else 0, random
         )
@@ -179,6 +184,7 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
     def _keep(self, forest: ForestClassifier, lesson: Lesson) -> None:
         self.forest_, self.classes_, self.n_classes_ = forest, forest.classes_, len(forest.classes_)
         self._tally, self.links_ = lesson.tally, lesson.links
+        self._inputs = forest._inputs
         self.alpha_, self.best_epoch_ = lesson.alpha, lesson.passes[-1].best_epoch
         lengths = [len(each.training_losses) for each in lesson.passes]
         self.loss_history_ = {
@@ -198,10 +204,6 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
         if "_tally" not in self.__dict__:
             check_is_fitted(self)
         return self._tally
-
-    @property
-    def _inputs(self) -> Inputs:
-        return self.forest_._inputs
 
     @property
     def weights_(self) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._columns.inputs import Inputs, check_weights
+from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.fitting import grow_forest
 from .._engine.groups import GroupBootstrap
@@ -21,6 +22,7 @@ from .._engine.tree_arrays import join
 from .._engine.trees import Trees
 from ..forest.class_weights import forest_row_weights
 from ..forest.forests import ForestClassifier
+from ..forest.importance import wanted_rows
 from ..forest.parameters import count_draws
 from .votes import EVERY_VOTE, Votes
 
@@ -80,6 +82,7 @@ class Voters:
     examples: Examples
     wanted: Array  # the trees that vote on each row: bits from `left_out_rows`, or `EVERY_VOTE`
     n_jobs: int | None
+    row_marks: Array | None  # of all rows that trees or weights learn from; None if some are unknown
 
     @property
     def trees(self) -> Trees:
@@ -97,8 +100,7 @@ class Voters:
         X = X[rows] if isinstance(X, np.ndarray) else X.tocsr()[rows]
         if not len(self.wanted):
             return X, self.wanted
-        bits = self.wanted.take(rows >> 3, axis=1) >> (rows & 7).astype(np.uint8) & 1
-        return X, np.packbits(bits, axis=1, bitorder="little")
+        return X, np.packbits(wanted_rows(self.wanted, rows), axis=1, bitorder="little")
 
 
 def _sampler(forest: ForestClassifier, examples: Examples, must_leave_out: bool) -> Any:
@@ -127,6 +129,33 @@ def _wide_features(n_features: int) -> int:
     return min(math.ceil(n_features / 2), 3 * math.isqrt(n_features))
 
 
+def _fill(
+    forest: ForestClassifier, examples: Examples, inputs: Inputs, seeds: Array, extra_share: float
+) -> None:
+    """Grow a tree for each seed on the forest's bags. The last `extra_share` of them cut at random."""
+    sampler = forest._bag
+    table, targets, n_features = Table(examples.X, inputs.n_levels), examples.targets, examples.X.shape[1]
+    settings = forest._settings(
+        n_features, inputs.n_levels, targets, forest._member_type.splitter == "random"
+    )
+    settings = _for_weights(settings, sampler.row_weights)
+    n_extra, wide = int(extra_share * len(seeds)), _wide_features(n_features)
+    parts, stages, parameters = [], [], forest._tree_parameters(forest)
+    for own, kind, stated in (
+        (seeds[: len(seeds) - n_extra], settings, parameters),
+        (
+            seeds[len(seeds) - n_extra :],
+            replace(settings, random_cuts=True, max_features=wide),
+            parameters | {"max_features": wide, "splitter": "random"},
+        ),
+    ):
+        if len(own):
+            parts.append(grow_forest(table, targets, kind, sampler, own, forest.n_jobs, bool(forest.verbose)))
+            stages.append((len(own), stated))
+    forest.classes_, forest.n_classes_, forest.n_outputs_ = examples.classes, len(examples.classes), 1
+    forest._hold(join(parts), seeds, inputs, stages)
+
+
 def grow_voters(
     forest: ForestClassifier,
     examples: Examples,
@@ -135,7 +164,7 @@ def grow_voters(
     extra_share: float,
     random: np.random.RandomState,
 ) -> Voters:
-    """Fill an unfitted forest. The last `extra_share` of its trees cut at random."""
+    """Fit an unfitted forest, keeping from its trees the rows that will judge them."""
     forest._check_parameters()
     own_seed = forest.random_state
     seeds = draw_seeds(random if own_seed is None else check_random_state(own_seed), forest.n_estimators)
@@ -144,20 +173,8 @@ def grow_voters(
         held = examples.places(random) < HELD_OUT_SHARE
         for_trees, examples = examples.only(~held), examples.only(held)
     sampler = forest._bag = _sampler(forest, for_trees, votes == "out_of_bag")
-    table, targets, n_features = Table(examples.X, inputs.n_levels), examples.targets, examples.X.shape[1]
-    settings = forest._settings(
-        n_features, inputs.n_levels, targets, forest._member_type.splitter == "random"
-    )
-    settings = _for_weights(settings, sampler.row_weights)
-    kinds = settings, replace(settings, random_cuts=True, max_features=_wide_features(n_features))
-    parts = [
-        grow_forest(table, targets, kind, sampler, own, forest.n_jobs, bool(forest.verbose))
-        for kind, own in zip(
-            kinds, np.split(seeds, [len(seeds) - int(extra_share * len(seeds))]), strict=True
-        )
-        if len(own)
-    ]
-    forest.classes_, forest.n_classes_, forest.n_outputs_ = examples.classes, len(examples.classes), 1
-    forest._hold(join(parts), seeds, inputs)
+    _fill(forest, examples, inputs, seeds, extra_share)
+    hashes = hash_rows(examples.X, examples.labels)
+    forest._mark_rows(hashes, seeds, warm=False)
     wanted = left_out_rows(sampler, seeds, forest.n_jobs) if votes == "out_of_bag" else EVERY_VOTE
-    return Voters(forest, examples, wanted, forest.n_jobs)
+    return Voters(forest, examples, wanted, forest.n_jobs, mark_rows(hashes))
