@@ -247,6 +247,15 @@ def test_weighing_a_hundred_classes_takes_a_few_bytes_for_each_row_and_tree():
 
 
 @BOTH
+def test_empty_columns_of_a_wide_table_change_nothing(make):
+    model = make(forest=RandomForestClassifier(10, max_features=None), random_state=0)
+    wide = np.hstack([np.zeros((600, 3000)), X[:, :1]])
+    expected = model.fit(X[:, :1], y).predict_proba(X[:, :1])
+    assert np.array_equal(model.fit(wide, y).predict_proba(wide), expected)
+    assert np.array_equal(model.predict_proba(wide[:1]), expected[:1])
+
+
+@BOTH
 def test_few_rows_get_the_bits_of_many_and_infinity_is_refused(make):
     holes = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
     model = make(forest=RandomForestClassifier(20, max_depth=6)).fit(holes, y)

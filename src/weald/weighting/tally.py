@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._engine.buffers import Array, flat
-from .._engine.predict import walk
+from .._engine.predict import _used_columns_only, walk
 from .._engine.trees import Trees
 from .._kernels.blocks import FOUND_INFINITE
 from .._kernels.probabilities import to_probabilities
@@ -25,7 +25,8 @@ def weighted_sums(
 ) -> Array:
     """Rows x classes. Given `leading_classes`, a mixed leaf casts one vote; otherwise it splits its vote."""
     totals = np.zeros((X.shape[0], trees.value_width))
-    walk(trees, X, WeightedSums(totals.reshape(-1), flat(weights, np.float64), choices), n_jobs, wanted)
+    sink = WeightedSums(totals.reshape(-1), flat(weights, np.float64), choices)
+    walk(*_used_columns_only(trees, X), sink, n_jobs, wanted)
     return totals
 
 
@@ -59,9 +60,10 @@ class Tally:
         forest, weighing = self.trees.for_walking, self._for_kernel
         few = type(X) is np.ndarray and len(X) <= _FEW_ROWS and X.shape[1] == self.trees.n_features
         if few and wanted is EVERY_VOTE and not len(forest.category_columns):
-            totals = np.zeros((len(X), forest.value_width))
+            trees, rows = _used_columns_only(self.trees, X)
+            forest, totals = trees.for_walking, np.zeros((len(X), forest.value_width))
             scratch = np.empty(3 * _N_WALKERS + (len(X) << forest.column_bits), np.int64)
-            found = weigh_few(forest, X.flatten(), len(X), scratch, totals.ravel(), weighing, _N_WALKERS)
+            found = weigh_few(forest, rows.flatten(), len(X), scratch, totals.ravel(), weighing, _N_WALKERS)
             if not found & FOUND_INFINITE:  # which the longer way reports
                 return totals
         weights, choices, *terms = weighing
