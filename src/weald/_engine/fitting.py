@@ -1,7 +1,7 @@
 """The one fitting loop: seeds are cut into batches, and an executor grows each."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -62,9 +62,9 @@ class ForestJob:
         return self.grower.grow(self.sampler.weights(seeds), first_draws(seeds))
 
 
-def run_job(
+def stream_job(
     job: Callable[[Array], Any], grower: Grower, seeds: Array, n_threads: int, verbose: bool
-) -> list[Any]:
+) -> Generator[Any]:
     """The job's result for each batch of seeds. `grower` is the one that the job uses."""
     long_running = (
         grower.n_rows * len(grower.columns.info) > _QUICK_CELLS
@@ -73,16 +73,20 @@ def run_job(
     executor = _executor.get() or Threads(n_threads, long_running)
     size = max(min(_ROWS_A_BATCH // grower.n_rows, len(seeds) // (4 * executor.n_workers - 3)), 1)
     batches = np.array_split(seeds, -(-len(seeds) // size))
-    results = []
     with progress_bar("Growing trees", len(seeds), verbose) as advance:
         try:
             for batch, result in zip(batches, executor.map(job, batches), strict=True):
-                results.append(result)
+                yield result
                 advance(len(batch))
         except BaseException:
             grower.abandon()
             raise
-    return results
+
+
+def run_job(
+    job: Callable[[Array], Any], grower: Grower, seeds: Array, n_threads: int, verbose: bool
+) -> list[Any]:
+    return list(stream_job(job, grower, seeds, n_threads, verbose))
 
 
 def run_each(
@@ -107,9 +111,8 @@ def grow_forest(
     """A tree for each seed. The result depends on neither the executor nor the batches."""
     n_threads = count_threads(n_jobs)
     grower = Grower(table, targets, settings, sampler.range, n_threads)
-    parts = run_job(ForestJob(grower, sampler), grower, seeds, n_threads, verbose)
-    del grower  # its scratch can go before the trees are copied together
-    return Trees.concatenate(parts)
+    with closing(stream_job(ForestJob(grower, sampler), grower, seeds, n_threads, verbose)) as parts:
+        return Trees.concatenate(parts, len(seeds))
 
 
 def grow_tree(

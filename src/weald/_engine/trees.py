@@ -1,6 +1,6 @@
 """Fitted trees, one after another in a few flat arrays. `_kernels.walk` describes a stored node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -9,13 +9,14 @@ import numpy as np
 
 from .._kernels.packing import Packed, pack_nodes
 from .._kernels.walk import Forest
-from .buffers import Array, flat, starts
+from .buffers import Array, Pile, flat, starts
 from .categories import UNSEEN
 from .table import float_keys
 
 SHORT_NODE = np.dtype([("bar", "<i4"), ("link", "<u4")])
 LONG_NODE = np.dtype([("bar", "<i4"), ("link", "<i8")])
 _WIDE = 256
+_STACKED = ("nodes", "thresholds", "values", "n_rows", "weights", "impurities", "in_preorder", "category_places")
 
 
 def column_bits(n_features: int) -> int:
@@ -97,25 +98,24 @@ class Trees:
         )
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Trees"]) -> "Trees":
-        """All parts must be stored alike; `tree_arrays.join` takes any."""
-        if len(parts) == 1:
-            return parts[0]
-        joined: dict[str, Any] = {}
-        for name in (
-            "nodes",
-            "thresholds",
-            "values",
-            "n_rows",
-            "weights",
-            "impurities",
-            "in_preorder",
-            "category_places",
-        ):
-            joined[name] = np.concatenate([getattr(part, name) for part in parts])
-        for name in ("node_starts", "value_starts"):
-            joined[name] = starts(np.concatenate([np.diff(getattr(part, name)) for part in parts]))
-        return replace(parts[0], **joined)
+    def concatenate(cls, parts: Any, n_trees: int = 0) -> "Trees":
+        """A list of parts, or a stream of `n_trees` in all. They must be stored alike; `join` takes any."""
+        n_trees = n_trees or sum(map(len, parts))
+        piles: dict[str, Pile] = {}
+        sizes: dict[str, list[Array]] = {"node_starts": [], "value_starts": []}
+        n_done = 0
+        for part in parts:
+            if len(part) == n_trees:
+                continue
+            n_done += len(part)
+            piles = piles or {name: Pile(getattr(part, name)) for name in _STACKED}
+            for name, pile in piles.items():
+                pile.add(getattr(part, name), n_done / n_trees)
+            for name, each in sizes.items():
+                each.append(np.diff(getattr(part, name)))
+        joined: dict[str, Any] = {name: pile.joined() for name, pile in piles.items()}
+        joined |= {name: starts(np.concatenate(each)) for name, each in sizes.items() if each}
+        return replace(part, **joined)
 
     def __len__(self) -> int:
         return len(self.node_starts) - 1
