@@ -16,7 +16,16 @@ from .table import float_keys
 SHORT_NODE = np.dtype([("bar", "<i4"), ("link", "<u4")])
 LONG_NODE = np.dtype([("bar", "<i4"), ("link", "<i8")])
 _WIDE = 256
-_STACKED = ("nodes", "thresholds", "values", "n_rows", "weights", "impurities", "in_preorder", "category_places")
+_STACKED = (
+    "nodes",
+    "thresholds",
+    "values",
+    "n_rows",
+    "weights",
+    "impurities",
+    "in_preorder",
+    "category_places",
+)
 
 
 def column_bits(n_features: int) -> int:

@@ -84,3 +84,17 @@ def gather_keys(columns: Columns, column: Record, rows: Span, n_rows: int, keys:
     if column.order_at >= 0:
         low, high = read_keys(columns.orders, column.order_at, keys, n_rows, keys)
     return low, high
+
+
+@part
+def key_of(columns: Columns, column: Record, row: int) -> int:
+    """One key of a dense column."""
+    at = column.start + row
+    key = (
+        columns.wide[at]
+        if column.width == 4
+        else columns.narrow[at]
+        if column.width == 1
+        else columns.medium[at]
+    )
+    return key if column.order_at < 0 else columns.orders[column.order_at + key]

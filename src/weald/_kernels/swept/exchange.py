@@ -1,16 +1,36 @@
-"""scikit-learn's partition, with its result worked out instead of stepped through.
+"""scikit-learn's partition, with its result worked out in lanes unless the items are few.
 
 It examines the first item; one that goes right is exchanged with the last not yet examined. In the end,
 the k-th right item of the left zone has given its place to the k-th left item from the back; the right zone
 has moved down by one; and those right items fill its last place and the holes that the left items left.
 """
 
+from typing import Any
+
+from ..keys import item_key
 from ..toolkit.jit import part
 from ..toolkit.lanes import LANES, bits, lane_numbers, load, store, where
 from ..toolkit.scalars import bit_count, bit_length, lesser
 from ..toolkit.spans import Span, padded
 
 WORD = 2 * LANES  # items to a word of marks
+FEW_ITEMS = 8  # so few are done sooner one by one than lanes can be filled and read
+
+
+@part
+def goes_left(item: Any, cut: int, also_left: int) -> Any:
+    return (item_key(item) <= cut) | (item_key(item) == also_left)
+
+
+@part
+def _step_through(items: Span, cut: int, also_left: int) -> int:
+    item, front, end = items[0], 0, len(items)
+    for _ in range(len(items) - 1):
+        from_front, from_back, left = items[front + 1], items[end - 1], goes_left(item, cut, also_left)
+        items[where(left, front, end - 1)] = item
+        item, front, end = where(left, from_front, from_back), front + left, end - 1 + left
+    items[front] = item
+    return front + goes_left(item, cut, also_left)
 
 
 @part
@@ -20,8 +40,7 @@ def _mark_left(items: Span, cut: int, also_left: int, marks: Span) -> int:
     for first in range(0, len(items), WORD):
         left = 0
         for lane in range(0, WORD, LANES):
-            keys = load(source, first + lane) >> 32
-            left |= bits((keys <= cut) | (keys == also_left)) << lane
+            left |= bits(goes_left(load(source, first + lane), cut, also_left)) << lane
         left &= (1 << lesser(len(items) - first, WORD)) - 1
         marks[word], word, n_left = left, word + 1, n_left + bit_count(left)
     return n_left
@@ -30,6 +49,8 @@ def _mark_left(items: Span, cut: int, also_left: int, marks: Span) -> int:
 @part
 def exchange_partition(items: Span, cut: int, also_left: int, marks: Span) -> int:
     """Keys up to `cut`, and `also_left`, go left. Returns their number. WORD spare items must follow."""
+    if len(items) <= FEW_ITEMS:
+        return _step_through(items, cut, also_left)
     n, n_left = len(items), _mark_left(items, cut, also_left, marks)
     roomy = padded(items, WORD)
     displaced = roomy[n_left]

@@ -1,11 +1,12 @@
 """One feature of a node's rows, as items."""
 
-from ..columns import gather_keys
+from ..columns import gather_keys, key_of
 from ..keys import HIGHEST_KEY, LOWEST_KEY, item_key, item_row, make_item
 from ..toolkit.jit import part
 from ..toolkit.lanes import LANES, as_int64, bits, lane_numbers, load, look_up, store, where
 from ..toolkit.scalars import bit_count, bit_length, greater, lesser
 from ..toolkit.spans import Record, Span, padded, window
+from .exchange import FEW_ITEMS
 from .state import Sweep
 
 
@@ -57,23 +58,34 @@ def _gather_non_zeros(search: Sweep, node: Record, column: Record, ids: Span) ->
 
 
 @part
+def _gather_few(search: Sweep, column: Record, ids: Span, items: Span) -> tuple[Span, int, int]:
+    low, high = HIGHEST_KEY, LOWEST_KEY
+    for i in range(len(ids)):
+        key = key_of(search.columns, column, item_row(ids[i]))
+        items[i], low, high = make_item(key, item_row(ids[i])), lesser(low, key), greater(high, key)
+    return items, low, high
+
+
+@part
 def gather_items(search: Sweep, node: Record, column: Record, with_zeros: bool) -> tuple[Span, int, int]:
     """The items and their lowest and highest key. A sparse column's zeros are left out unless asked for.
 
     Where row order matters the items are the node's own stretch of rows, so sorting them reorders it.
     """
     ids, keys = window(search.ids, node.start, node.n_rows), search.keys
+    items = window(search.items, 0, len(ids)) if search.any_order else ids
     if is_sparse(search):
-        items, low, high = _gather_non_zeros(search, node, column, ids)
+        stored, low, high = _gather_non_zeros(search, node, column, ids)
         if not with_zeros or low == high:
-            return items, low, high
+            return stored, low, high
         for i in range(len(ids)):
             keys[i] = 0
-        for i in range(len(items)):
-            keys[search.places[item_row(items[i])] - node.start] = item_key(items[i])
+        for i in range(len(stored)):
+            keys[search.places[item_row(stored[i])] - node.start] = item_key(stored[i])
+    elif len(ids) <= FEW_ITEMS:
+        return _gather_few(search, column, ids, items)
     else:
         low, high = gather_keys(search.columns, column, padded(ids, LANES), len(ids), keys)
-    items = window(search.items, 0, len(ids)) if search.any_order else ids
     source, target = padded(ids, LANES), padded(items, LANES)
     for i in range(0, len(ids), LANES):
         made = make_item(as_int64(load(keys, i)), item_row(load(source, i)))

@@ -4,12 +4,8 @@ from ..keys import item_key
 from ..toolkit.jit import part
 from ..toolkit.lanes import where
 from ..toolkit.spans import Span, window
+from .exchange import goes_left
 from .sorting import copy_items
-
-
-@part
-def goes_left(item: int, cut: int, also_left: int) -> bool:
-    return (item_key(item) <= cut) | (item_key(item) == also_left)
 
 
 @part
