@@ -49,7 +49,9 @@ class _Blocks:
                     read_codes(rows[:, forest.category_columns], np.diff(forest.category_starts) - 1)
                 )
         else:
-            stored = flat(X.indptr[first : first + n_rows + 1], np.int64), X.indices, X.data
+            row_starts = X.indptr[first : first + n_rows + 1].astype(np.int64)
+            own = slice(row_starts[0], row_starts[-1])
+            stored = row_starts - own.start, flat(X.indices[own], np.int32), flat(X.data[own], np.float32)
             fill_sparse(*stored, self.keys, self.stride, False)
         block = Block(
             self.keys,
@@ -77,13 +79,6 @@ class _Blocks:
             self._fill(rows)
 
 
-def _canonical_rows(X: Any) -> Any:
-    X = X.tocsr().astype(np.float32, copy=True)
-    X.sum_duplicates()
-    X.indices = flat(X.indices, np.int32)
-    return X
-
-
 def _rows_a_block(n_columns: int, dense: bool) -> int:
     """Many rows repay caching a tree. Sparse rows go far down few paths, so there the keys matter more."""
     if dense:
@@ -102,7 +97,7 @@ def walk(trees: Trees, X: Any, sink: Any, n_jobs: int | None = None, wanted: Arr
     if not isinstance(X, np.ndarray):
         if len(trees.category_columns):
             raise ValueError("A model with categorical columns needs dense input.")
-        X = _canonical_rows(X)
+        X = X.tocsr()
     forest, most_threads = trees.for_walking, n_rows * len(trees) // _WALKS_A_THREAD
     n_threads = min(count_threads(n_jobs), most_threads) if most_threads > 1 else 1
     most_rows = _rows_a_block(n_columns, isinstance(X, np.ndarray))

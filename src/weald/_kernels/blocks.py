@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .keys import HIGHEST_KEY, INFINITY_KEY, LOWEST_KEY, float_key
+from .keys import HIGHEST_KEY, INFINITY_KEY, LOWEST_KEY, float_key, key_float
 from .toolkit.jit import kernel, part
 from .toolkit.lanes import where
 from .toolkit.spans import Span, long_spans, spans, window
@@ -39,9 +39,10 @@ def fill_dense(
 
 @kernel
 def fill_sparse(row_starts: Span, columns: Span, data: Span, keys: Span, stride: int, erase: bool) -> None:
-    """Write rows' non-zeros into a block of zeros, or erase them again."""
+    """Write rows' non-zeros into a block of zeros, or erase them again. Repeated entries add up."""
     row_starts, columns, data, keys = spans((row_starts, columns, data, keys))
     for row in range(len(row_starts) - 1):
         keys[row * stride] = LOWEST_KEY
         for i in range(row_starts[row], row_starts[row + 1]):
-            keys[row * stride + 1 + columns[i]] = 0 if erase else float_key(data[i])
+            at = row * stride + 1 + columns[i]
+            keys[at] = 0 if erase else float_key(data[i] + key_float(keys[at]) if keys[at] else data[i])
