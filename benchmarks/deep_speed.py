@@ -26,6 +26,7 @@ from benchmarks.deep_papers import load
 from weald import DeepForestClassifier, MultiGrainedScanner
 
 TIMED_SETS = ["ionosphere", "car", "yeast", "spambase", "optdigits", "magic", "letter", "adult"]
+INPUTS = ["both", "vectors", "pixels"]
 TIMED_LEVELS = 2  # DF21 waits for two levels without gain, so it always grows both
 
 
@@ -97,11 +98,10 @@ def scanning(args: argparse.Namespace) -> None:
     scanner = MultiGrainedScanner(n_jobs=1, random_state=0)
     scanned, seconds = timed(scanner.fit_transform, X, y)
     print(f"{len(X)} images to {scanned.shape[1]} features in {seconds:.0f} s")
-    inputs = {
-        "scanned": (scanned, scanner.transform(X_test)),
-        "pixels": (X.reshape(len(X), -1), X_test.reshape(len(X_test), -1)),
-    }
-    for name, (train, test) in inputs.items():
+    scanned_test, n_pixels = scanner.transform(X_test), X[0].size
+    for name in args.inputs:
+        columns = {"both": slice(None), "vectors": slice(-n_pixels), "pixels": slice(-n_pixels, None)}[name]
+        train, test = scanned[:, columns], scanned_test[:, columns]
         model, seconds = timed(like_df21(n_trees=args.trees, max_levels=args.levels).fit, train, y)
         print(f"{name}: accuracy {model.score(test, y_test):.4f}, {model.n_levels_} levels, {seconds:.0f} s")
         print(f"peak memory so far {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
@@ -119,6 +119,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parsers[df21_accuracy].add_argument("--results", type=Path, help="keep finished folds here")
     parsers[screening].add_argument("--levels", type=int, help="a fixed depth for both")
     parsers[scanning].add_argument("--images", type=int, default=10_000)
+    parsers[scanning].add_argument("--inputs", nargs="+", choices=INPUTS, default=INPUTS)
     parsers[scanning].add_argument("--trees", type=int, default=100)
     parsers[scanning].add_argument("--levels", type=int, default=20, help="at most")
     args = parser.parse_args(arguments)

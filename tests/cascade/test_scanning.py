@@ -16,7 +16,7 @@ from .estimator_checks import resampling_differs
 
 
 def scanner(**options):
-    return MultiGrainedScanner(**{"n_trees": 12, "random_state": 0} | options)
+    return MultiGrainedScanner(**{"n_trees": 12, "keep_features": False, "random_state": 0} | options)
 
 
 def cascade():
@@ -32,7 +32,7 @@ def bars(n_images, seed=0):
     return images, y
 
 
-@parametrize_with_checks([scanner(n_trees=5)], expected_failed_checks=resampling_differs)
+@parametrize_with_checks([scanner(n_trees=5, keep_features=True)], expected_failed_checks=resampling_differs)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -103,6 +103,12 @@ def test_tiny_values_and_gaps():
     images[::3, 0, 0] = np.nan
     model = make_pipeline(scanner(), cascade()).fit(images[:200] * 1e-9, y[:200])
     assert model.score(images[200:] * 1e-9, y[200:]) > 0.95
+
+
+def test_an_examples_own_values_follow_the_vectors():
+    images, y = bars(20)
+    expected = np.c_[scanner().fit_transform(images, y), images.reshape(20, -1)].astype(np.float32)
+    np.testing.assert_array_equal(scanner(keep_features=True).fit_transform(images, y), expected)
 
 
 def test_weights_shift_the_vectors():

@@ -1,7 +1,7 @@
 """Growing a cascade, one level at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Growth:
         return bool(self._undecided.any())
 
     def add_level(self, member_done: Callable[[int], None] = lambda steps: None) -> Level:
-        task = self._next_task() if self.levels else self.whole
+        task = self._next_task() if self.levels else replace(self.whole)  # a copy, so its table is freed
         level, votes = self._fit_level(task, member_done)
         mixed = level.mix(votes)
         answered = self._rows[self._undecided]

@@ -22,7 +22,7 @@ from .._engine.progress import progress_bar
 from .._engine.samples import draw_seeds
 from .._engine.targets import Targets
 from .._engine.trees import Trees
-from ..forest.checks import NONE, Rule, all_or_nothing, check_parameters, integer
+from ..forest.checks import BOOLEAN, NONE, Rule, all_or_nothing, check_parameters, integer
 from .bags import plain_bag, within_bag
 from .base import CASCADE_RULES, usable_weights
 from .examples import Reader, flatten
@@ -52,6 +52,7 @@ _RULES = {
     | NONE,
     "stride": integer(1) | NONE,
     "pool": integer(1),
+    "keep_features": BOOLEAN,
     "members": CASCADE_RULES["members"],
     "n_trees": integer(1),
     "min_samples_leaf": integer(1),
@@ -110,6 +111,9 @@ class MultiGrainedScanner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         None spreads up to 64 positions evenly over an example.
     pool : int
         Vectors are averaged over this many positions along each axis.
+    keep_features : bool
+        The example's own values follow the vectors. The paper passes on the vectors alone, which loses
+        whatever detail the windows' forests could not use.
     members, n_trees, min_samples_leaf
         The forests for each size of window: names or weald forests, and the size of those given by name.
     max_windows : int
@@ -122,9 +126,10 @@ class MultiGrainedScanner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     windows: Any = None
     stride: int | None = None
     pool: int = 2
+    keep_features: bool = True
     members: Any = ("random", "completely_random")
     n_trees: int = 30
-    min_samples_leaf: int = 5
+    min_samples_leaf: int = 10
     max_windows: int = 200_000
     n_jobs: int | None = None
     random_state: Any = None
@@ -165,11 +170,12 @@ class MultiGrainedScanner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
                 self._scans.append([self._grow(member, task, *bagged, random) for member in members])
                 advance(1)
         n_cells = sum(grain.n_cells(self.pool) for grain in self._grains)
-        self._pool, self._n_features_out = self.pool, n_cells * len(members) * len(self.classes_)
+        self._pool, self._n_kept = self.pool, X.shape[1] if self.keep_features else 0
+        self._n_features_out = n_cells * len(members) * len(self.classes_) + self._n_kept
         return self
 
     def transform(self, X: Any) -> Array:
-        """Examples x (sizes x members x pooled positions x classes), as float32."""
+        """Examples x (sizes x members x pooled positions x classes, then any values kept), as float32."""
         check_is_fitted(self)
         X, shape = flatten(self, X, reset=False)
         n_axes = min(len(shape), len(self._reader.shape))
@@ -248,3 +254,4 @@ class MultiGrainedScanner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             windows = grain.cut(examples, np.arange(len(examples) * grain.n_positions))
             for scan in scans:
                 yield grain.pooled(scan.vectors(windows, known, self.n_jobs), self._pool)
+        yield examples.reshape(len(examples), -1)[:, : self._n_kept]

@@ -83,7 +83,8 @@ def _check_scanner(scanner: MultiGrainedScanner) -> None:
     require(prod(reader.shape) * reader.n_channels == scanner.n_features_in_, "a bad shape of examples")
     require(len(known) and _is_vector(known, "u", len(known)), "a bad list of training examples")
     require(_is_count(scanner._pool, 2**62) and scanner._grains, "bad windows")
-    n_features = 0
+    require(scanner._n_kept in (0, scanner.n_features_in_), "a bad number of columns kept")
+    n_features = scanner._n_kept
     for grain, scans in zip(scanner._grains, scanner._scans, strict=True):
         _check_grain(grain, reader.shape)
         n_features += len(scans) * grain.n_cells(scanner._pool) * width
