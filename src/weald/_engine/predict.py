@@ -1,11 +1,12 @@
 """Rows through fitted trees, a block at a time. Threads take different rows, so bits never depend on them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._kernels.blocks import FOUND_INFINITE, FOUND_MISSING, fill_dense, fill_sparse
-from .._kernels.few_rows import mean_of_few
+from .._kernels.few_rows import FEWEST_WALKERS, ROOM_FOR_LISTS, mean_of_few
 from .._kernels.sinks import Leaves, Sums
 from .._kernels.walk import WALKERS, Block, Forest, walk_block
 from .buffers import Array, flat, strided
@@ -19,9 +20,9 @@ _KEYS_A_BLOCK = 2**18  # stays in the second-level cache beside a tree
 _MOST_ROWS_A_BLOCK = 2**14
 _SAFE_SQUARES = 1e38
 _FEW_ROWS = 16
-_FEWEST_WALKERS = 256
 _WALKS_A_THREAD = 2**15  # fewer do not repay starting one
-_EVERY_ROW, _NO_CODES = np.empty(0, np.uint8), np.empty(0, np.int32)
+EVERY_ROW = np.empty(0, np.uint8)  # in place of the bits from `left_out_rows`
+_NO_CODES = np.empty(0, np.int32)
 _INFINITE = "Input X contains infinity or a value too large for dtype('float32')."
 
 
@@ -32,7 +33,7 @@ class _Blocks:
         self.forest, self.X, self.wanted, self.n_rows = forest, X, wanted, n_rows
         self.twin = 1 << (forest.column_bits - 1) if len(forest.category_columns) else 0
         self.keys = (np.empty if isinstance(X, np.ndarray) else np.zeros)(n_rows * self.stride, np.int32)
-        self.lists = np.empty((3, max(n_rows, _FEWEST_WALKERS) + WALKERS), np.int64)
+        self.lists = np.empty((3, max(n_rows, FEWEST_WALKERS) + WALKERS), np.int64)
 
     @property
     def stride(self) -> int:
@@ -86,7 +87,7 @@ def _rows_a_block(n_columns: int, dense: bool) -> int:
     return max(_KEYS_A_BLOCK // 4 // n_columns, min(32, 2**24 // n_columns), 1)
 
 
-def walk(trees: Trees, X: Any, sink: Any, n_jobs: int | None = None, wanted: Array = _EVERY_ROW) -> None:
+def walk(trees: Trees, X: Any, sink: Any, n_jobs: int | None = None, wanted: Array = EVERY_ROW) -> None:
     """Feed a sink of `_kernels.sinks`. `X` is a float32 or float64 array, or sparse and finite.
 
     `wanted`, from `left_out_rows`, limits each tree to some of the rows.
@@ -116,7 +117,7 @@ def walk(trees: Trees, X: Any, sink: Any, n_jobs: int | None = None, wanted: Arr
     run_tasks(walk_one, range(0, n_rows, max(size, 1)), n_threads)
 
 
-def _used_columns_only(trees: Trees, X: Any) -> tuple[Trees, Any]:
+def used_columns_only(trees: Trees, X: Any) -> tuple[Trees, Any]:
     """Small trees on a wide table read few of its columns, and then only those need become keys."""
     if trees.narrowed is None or X.shape[1] != trees.n_features:
         return trees, X
@@ -130,42 +131,40 @@ def _used_columns_only(trees: Trees, X: Any) -> tuple[Trees, Any]:
     return narrow, X.take(columns, axis=1) if X.flags.c_contiguous else X[:, columns]
 
 
-def sum_values(trees: Trees, X: Any, n_jobs: int | None = None, wanted: Array = _EVERY_ROW) -> Array:
+def sum_values(trees: Trees, X: Any, n_jobs: int | None = None, wanted: Array = EVERY_ROW) -> Array:
     """Rows x value width: the leaves' values, added in tree order."""
     totals = np.zeros((X.shape[0], trees.value_width))
-    walk(*_used_columns_only(trees, X), Sums(totals.reshape(-1)), n_jobs, wanted)
+    walk(*used_columns_only(trees, X), Sums(totals.reshape(-1)), n_jobs, wanted)
     return totals
 
 
-def _mean_of_few(forest: Forest, X: Array) -> Array:
-    n_rows, n_walkers = len(X), _FEWEST_WALKERS + WALKERS
-    means = np.zeros((n_rows, forest.value_width))
-    scratch = np.empty(3 * n_walkers + (n_rows << forest.column_bits), np.int64)
+def predict_few(kernel: Callable[..., int], trees: Trees, X: Any, *extras: Any) -> Array | None:
+    """Rows x value width, by a kernel of `_kernels.few_rows`. None if these rows need `walk`."""
+    few = type(X) is np.ndarray and 0 < len(X) <= _FEW_ROWS and X.shape[1] == trees.n_features
+    if not few or len(trees.category_columns):
+        return None
+    trees, X = used_columns_only(trees, X)
+    forest, n_rows = trees.for_walking, len(X)
+    result = np.zeros((n_rows, forest.value_width))
+    scratch = np.empty(ROOM_FOR_LISTS + (n_rows << forest.column_bits), np.int64)
     table = X.ravel() if X.flags.writeable else X.flatten()
-    if mean_of_few(forest, table, n_rows, scratch, n_walkers, means.ravel()) & FOUND_INFINITE:
+    if kernel(forest, table, n_rows, scratch, result.ravel(), *extras) & FOUND_INFINITE:
         raise ValueError(_INFINITE)
-    return means
+    return result
 
 
 def mean_values(trees: Trees, X: Any, n_jobs: int | None = None) -> Array:
-    forest = trees.for_walking
-    if (
-        type(X) is np.ndarray
-        and 0 < len(X) <= _FEW_ROWS
-        and X.shape[1] == trees.n_features
-        and not len(forest.category_columns)
-    ):
-        trees, X = _used_columns_only(trees, X)
-        return _mean_of_few(trees.for_walking, X)
-    totals = sum_values(trees, X, n_jobs)
-    totals /= len(trees)
-    return totals
+    means = predict_few(mean_of_few, trees, X)
+    if means is None:
+        means = sum_values(trees, X, n_jobs)
+        means /= len(trees)
+    return means
 
 
 def find_leaves(trees: Trees, X: Any, n_jobs: int | None = None) -> Array:
     """Rows x trees, in scikit-learn's node numbers."""
     leaves = np.empty((len(trees), X.shape[0]), np.int64)
-    walk(*_used_columns_only(trees, X), Leaves(leaves.reshape(-1)), n_jobs)
+    walk(*used_columns_only(trees, X), Leaves(leaves.reshape(-1)), n_jobs)
     for i, stored in enumerate(leaves):
         stored[:] = node_numbers(trees[i])[stored]
     return leaves.T

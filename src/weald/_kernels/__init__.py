@@ -1,1 +1,1 @@
-"""Numba code. Kernels allocate nothing and check nothing: `_engine` hands them valid arrays."""
+"""Numba code. Kernels allocate nothing and check nothing: their callers hand them valid arrays."""

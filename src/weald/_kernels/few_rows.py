@@ -1,26 +1,49 @@
-"""Predicting a few rows in one call, as each call from Python costs about as much as walking a forest."""
+"""Predicting a few rows in one call, as each call from Python costs about as much as walking a forest.
+
+The forest has no categorical columns. Each kernel fills a zeroed result, and returns the FOUND flags.
+"""
+
+from typing import Any
 
 from .blocks import fill_rows
-from .sinks import Sums
-from .toolkit.jit import kernel
+from .probabilities import finish_rows
+from .sinks import Sums, WeightedSums
+from .toolkit.jit import kernel, part
 from .toolkit.spans import Span, spans, window
-from .walk import Block, Forest, walk_trees
+from .walk import WALKERS, Block, Forest, walk_trees
+
+FEWEST_WALKERS = 256  # with fewer rows than this, several trees are walked at once
+_LIST = FEWEST_WALKERS + WALKERS
+ROOM_FOR_LISTS = 3 * _LIST
+
+
+@part
+def _walk_few(sink: Any, forest: Forest, table: Span, n_rows: int, scratch: Span) -> int:
+    """`scratch` holds a block's three lists, and then the rows' keys with their twins."""
+    n_columns, twin = len(table) // n_rows, 1 << (forest.column_bits - 1)
+    walkers, places = window(scratch, 0, _LIST), window(scratch, _LIST, _LIST)
+    leaves, nothing = window(scratch, 2 * _LIST, _LIST), window(scratch, 0, 0)
+    keys = window(scratch, ROOM_FOR_LISTS, len(scratch) - ROOM_FOR_LISTS)
+    found = fill_rows(table, n_columns, 1, n_rows, n_columns, keys, twin)
+    block = Block(keys, 0, n_rows, twin + 1 + n_columns, True, nothing, walkers, places, leaves, nothing)
+    walk_trees(sink, forest, block)
+    return found
 
 
 @kernel
-def mean_of_few(forest: Forest, table: Span, n_rows: int, scratch: Span, n_walkers: int, means: Span) -> int:
-    """Fill the zeroed `means`, and return the FOUND flags. The forest has no categorical columns.
-
-    `scratch` holds three lists of `n_walkers`, and then the rows' keys with their twins.
-    """
+def mean_of_few(forest: Forest, table: Span, n_rows: int, scratch: Span, means: Span) -> int:
     forest, table, scratch, means = spans((forest, table, scratch, means))
-    n_columns, twin = len(table) // n_rows, 1 << (forest.column_bits - 1)
-    walkers, places = window(scratch, 0, n_walkers), window(scratch, n_walkers, n_walkers)
-    leaves, nothing = window(scratch, 2 * n_walkers, n_walkers), window(scratch, 0, 0)
-    keys = window(scratch, 3 * n_walkers, len(scratch) - 3 * n_walkers)
-    found = fill_rows(table, n_columns, 1, n_rows, n_columns, keys, twin)
-    block = Block(keys, 0, n_rows, twin + 1 + n_columns, True, nothing, walkers, places, leaves, nothing)
-    walk_trees(Sums(means), forest, block)
+    found = _walk_few(Sums(means), forest, table, n_rows, scratch)
     for i in range(len(means)):
         means[i] /= len(forest.node_starts) - 1
+    return found
+
+
+@kernel
+def weigh_few(forest: Forest, table: Span, n_rows: int, scratch: Span, shares: Span, weighing: Any) -> int:
+    """`weighing` holds the weights and choices of `WeightedSums`, and then what `finish_rows` takes."""
+    forest, table, scratch, shares, weighing = spans((forest, table, scratch, shares, weighing))
+    weights, choices, terms, odds_of_none = weighing
+    found = _walk_few(WeightedSums(shares, weights, choices), forest, table, n_rows, scratch)
+    finish_rows(shares, forest.value_width, terms, odds_of_none)
     return found

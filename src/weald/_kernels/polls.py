@@ -7,10 +7,8 @@ for each class the voters that chose it there, so the time does not grow with cl
 
 from typing import Any, NamedTuple
 
-from llvmlite import ir
-
-from .toolkit.jit import kernel, part, primitive
-from .toolkit.lanes import LANES, Lanes, load, repeated, store, where
+from .toolkit.jit import kernel, part
+from .toolkit.lanes import LANES, Lanes, float_total, load, repeated, store, where
 from .toolkit.scalars import lesser
 from .toolkit.spans import Span, spans, window
 
@@ -45,22 +43,6 @@ def fill_tiles(ballots: Span, rows: Span, tiles: Tiles, seen: Span) -> None:
                 n_listed += seen[choice * n_voters + voter]
                 seen[choice * n_voters + voter] = 0
             tiles.voter_starts[tile * tiles.n_classes + choice + 1] = n_listed
-
-
-def _lane_sum(values: Lanes) -> Any:
-    """Added in halves, which takes four steps and has one fixed order."""
-    while len(values) > 1:
-        values = values[: len(values) // 2] + values[len(values) // 2 :]
-    return values[0]
-
-
-@primitive(_lane_sum, lambda values: values.dtype)
-def _emit_lane_sum(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    values, size = args[0], LANES
-    while size := size // 2:
-        picks = (ir.VectorType(ir.IntType(32), size)(list(range(at, at + size))) for at in (0, size))
-        values = builder.fadd(*[builder.shuffle_vector(values, values, each) for each in picks])
-    return builder.extract_element(values, ir.IntType(32)(0))
 
 
 @part
@@ -132,4 +114,4 @@ def credit_voters(tiles: Tiles, first_tile: int, slopes: Span, gradient: Span) -
             for i in range(len(voters)):
                 at = (tile * tiles.n_voters + voters[i]) * TILE
                 sums = _sum_strip(low, ballots, at, choice) + _sum_strip(high, ballots, at + _STRIP, choice)
-                gradient[choice * tiles.n_voters + voters[i]] += _lane_sum(sums)
+                gradient[choice * tiles.n_voters + voters[i]] += float_total(sums)

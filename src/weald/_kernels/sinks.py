@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .toolkit.spans import Span
+from .toolkit.spans import Span, window
 from .walk import Block, Forest, collect
 
 
@@ -14,6 +14,20 @@ class Sums(NamedTuple):
 
 class Leaves(NamedTuple):
     numbers: Span  # trees x rows: the leaf's place among its tree's stored nodes
+
+
+class Ballots(NamedTuple):
+    ballots: Span  # trees x rows
+    n_rows: int
+    choices: Span  # the leading class of each stored value
+
+
+class WeightedSums(NamedTuple):
+    """A tree adds its weight for the leaf's class. Without `choices`, a mixed leaf splits its vote."""
+
+    totals: Span  # rows x classes
+    weights: Span  # trees x classes
+    choices: Span
 
 
 @collect.register(Sums)
@@ -33,3 +47,29 @@ def _note_leaves(sink: Leaves, forest: Forest, block: Block, tree: int, rows: Sp
     first = tree * (len(sink.numbers) // (len(forest.node_starts) - 1)) + block.first_row
     for i in range(len(rows)):
         sink.numbers[first + rows[i]] = leaves[i] - forest.node_starts[tree]
+
+
+@collect.register(Ballots)
+def _note_votes(sink: Ballots, forest: Forest, block: Block, tree: int, rows: Span, leaves: Span) -> None:
+    first, first_value = tree * sink.n_rows + block.first_row, forest.value_starts[tree]
+    for i in range(len(rows)):
+        value = forest.nodes[leaves[i]].bar
+        sink.ballots[first + rows[i]] = ~value if value < 0 else sink.choices[first_value + value]
+
+
+@collect.register(WeightedSums)
+def _add_weights(
+    sink: WeightedSums, forest: Forest, block: Block, tree: int, rows: Span, leaves: Span
+) -> None:
+    width, first_value = forest.value_width, forest.value_starts[tree]
+    weights = window(sink.weights, tree * width, width)
+    for i in range(len(rows)):
+        at, value = (block.first_row + rows[i]) * width, forest.nodes[leaves[i]].bar
+        if value < 0:
+            sink.totals[at + ~value] += weights[~value]
+        elif len(sink.choices):
+            choice = sink.choices[first_value + value]
+            sink.totals[at + choice] += weights[choice]
+        else:
+            for c in range(width):
+                sink.totals[at + c] += weights[c] * forest.values[(first_value + value) * width + c]

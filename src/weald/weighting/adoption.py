@@ -8,12 +8,11 @@ from sklearn.frozen import FrozenEstimator
 
 from .._columns.marks import extend_marks, hash_rows, mark_rows
 from .._engine.buffers import Array
-from .._engine.predict import find_leaves, left_out_rows
+from .._engine.predict import EVERY_ROW, find_leaves, left_out_rows
 from .._engine.samples import AllRows
 from .._engine.tree_arrays import expand
 from ..forest.forests import ForestClassifier
 from .voters import Examples, Voters
-from .votes import EVERY_VOTE
 
 _KINDS = ("RandomForestClassifier", "ExtraTreesClassifier")
 _TREES_ASKED = 5
@@ -72,7 +71,7 @@ def adopt_voters(forest: ForestClassifier, examples: Examples, votes: str, n_job
     if votes == "held_out" and same_table:
         raise ValueError("votes='held_out' needs new rows, but the forest was grown on this table.")
     if votes != "out_of_bag":
-        return Voters(forest, examples, EVERY_VOTE, n_jobs, marks)
+        return Voters(forest, examples, EVERY_ROW, n_jobs, marks)
     if isinstance(getattr(forest, "_bag", None), AllRows):
         raise ValueError(f"The forest has bootstrap=False, so it has no out-of-bag votes. {_OTHER_WAY}")
     if not same_table:

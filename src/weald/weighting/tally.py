@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 
 from .._engine.buffers import Array, flat
-from .._engine.predict import _used_columns_only, walk
+from .._engine.predict import EVERY_ROW, predict_few, used_columns_only, walk
 from .._engine.trees import Trees
-from .._kernels.blocks import FOUND_INFINITE
+from .._kernels.few_rows import weigh_few
 from .._kernels.probabilities import to_probabilities
-from .._kernels.votes import WeightedSums, weigh_few
-from .._kernels.walk import WALKERS
+from .._kernels.sinks import WeightedSums
 from .calibration import Calibration
-from .votes import EVERY_VOTE, leading_classes
+from .votes import leading_classes
 
 _SPLIT_VOTES = np.empty(0, np.int32)
-_FEW_ROWS, _N_WALKERS = 16, 256 + WALKERS
 
 
 def weighted_sums(
@@ -26,7 +24,7 @@ def weighted_sums(
     """Rows x classes. Given `leading_classes`, a mixed leaf casts one vote; otherwise it splits its vote."""
     totals = np.zeros((X.shape[0], trees.value_width))
     sink = WeightedSums(totals.reshape(-1), flat(weights, np.float64), choices)
-    walk(*_used_columns_only(trees, X), sink, n_jobs, wanted)
+    walk(*used_columns_only(trees, X), sink, n_jobs, wanted)
     return totals
 
 
@@ -56,17 +54,11 @@ class Tally:
             return flat(self.weights), leading_classes(self.trees), np.empty(0), np.empty(0)
         return flat(self.weights), _SPLIT_VOTES, *self.calibration.for_kernel
 
-    def probabilities(self, X: Any, n_jobs: int | None, wanted: Array = EVERY_VOTE) -> Array:
-        forest, weighing = self.trees.for_walking, self._for_kernel
-        few = type(X) is np.ndarray and len(X) <= _FEW_ROWS and X.shape[1] == self.trees.n_features
-        if few and wanted is EVERY_VOTE and not len(forest.category_columns):
-            trees, rows = _used_columns_only(self.trees, X)
-            forest, totals = trees.for_walking, np.zeros((len(X), forest.value_width))
-            scratch = np.empty(3 * _N_WALKERS + (len(X) << forest.column_bits), np.int64)
-            found = weigh_few(forest, rows.flatten(), len(X), scratch, totals.ravel(), weighing, _N_WALKERS)
-            if not found & FOUND_INFINITE:  # which the longer way reports
-                return totals
+    def probabilities(self, X: Any, n_jobs: int | None, wanted: Array = EVERY_ROW) -> Array:
+        weighing = self._for_kernel
+        if wanted is EVERY_ROW and (found := predict_few(weigh_few, self.trees, X, weighing)) is not None:
+            return found
         weights, choices, *terms = weighing
         totals = weighted_sums(self.trees, X, weights, n_jobs, wanted, choices)
-        to_probabilities(totals.reshape(-1), forest.value_width, *terms)
+        to_probabilities(totals.reshape(-1), self.trees.value_width, *terms)
         return totals

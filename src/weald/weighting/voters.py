@@ -13,7 +13,7 @@ from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.fitting import grow_forest
 from .._engine.groups import GroupBootstrap
-from .._engine.predict import left_out_rows
+from .._engine.predict import EVERY_ROW, left_out_rows
 from .._engine.samples import AllRows, Bootstrap, draw_seeds
 from .._engine.settings import Settings
 from .._engine.table import Table
@@ -24,7 +24,7 @@ from ..forest.class_weights import forest_row_weights
 from ..forest.forests import ForestClassifier
 from ..forest.importance import wanted_rows
 from ..forest.parameters import count_draws
-from .votes import EVERY_VOTE, Votes
+from .votes import Votes
 
 HELD_OUT_SHARE = 0.3
 _LIGHTEST_LEAF = 0.1  # of the mean row's weight
@@ -80,7 +80,7 @@ def positive_weights(sample_weight: Any, n_rows: int) -> Array:
 class Voters:
     forest: ForestClassifier
     examples: Examples
-    wanted: Array  # the trees that vote on each row: bits from `left_out_rows`, or `EVERY_VOTE`
+    wanted: Array  # the trees that vote on each row: bits from `left_out_rows`, or `EVERY_ROW`
     n_jobs: int | None
     row_marks: Array | None  # of all rows that trees or weights learn from; None if some are unknown
 
@@ -176,5 +176,5 @@ def grow_voters(
     _fill(forest, examples, inputs, seeds, extra_share)
     hashes = hash_rows(examples.X, examples.labels)
     forest._mark_rows(hashes, seeds, warm=False)
-    wanted = left_out_rows(sampler, seeds, forest.n_jobs) if votes == "out_of_bag" else EVERY_VOTE
+    wanted = left_out_rows(sampler, seeds, forest.n_jobs) if votes == "out_of_bag" else EVERY_ROW
     return Voters(forest, examples, wanted, forest.n_jobs, mark_rows(hashes))

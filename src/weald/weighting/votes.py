@@ -11,9 +11,8 @@ from .._engine.buffers import Array, aligned, flat
 from .._engine.predict import walk
 from .._engine.trees import Trees
 from .._kernels.polls import TILE, Tiles, credit_voters, fill_tiles, sum_weights
-from .._kernels.votes import Ballots
+from .._kernels.sinks import Ballots
 
-EVERY_VOTE = np.empty(0, np.uint8)  # in place of the bits from `left_out_rows`
 _CELLS_A_BLOCK = 2**16  # of sums; they stay in the processor's cache
 _MANY_ROWS = 2**13  # from here float32 halves an epoch's time, and errs far less than the sample does
 

@@ -237,7 +237,7 @@ def highest(values: Lanes) -> Any:
     return values.max().item()
 
 
-def _define_reduction(function: Any, on_integers: str, on_floats: str) -> None:
+def _define_reduction(function: Any, on_integers: str, on_floats: str = "") -> None:
     @primitive(function, lambda values: types.float64 if values.dtype == types.float64 else types.int64)
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         dtype, element = sig.args[0].dtype, args[0].type.element
@@ -249,6 +249,22 @@ def _define_reduction(function: Any, on_integers: str, on_floats: str) -> None:
         return context.cast(builder, result, dtype, sig.return_type)
 
 
-_define_reduction(total, "add", "fadd")
-_define_reduction(lowest, "smin", "fmin")
+_define_reduction(total, "add")
+_define_reduction(lowest, "smin")
 _define_reduction(highest, "smax", "fmax")
+
+
+def float_total(values: Lanes) -> Any:
+    """Added in halves, which takes four steps and has one fixed order."""
+    while len(values) > 1:
+        values = values[: len(values) // 2] + values[len(values) // 2 :]
+    return values[0]
+
+
+@primitive(float_total, lambda values: values.dtype)
+def _float_total(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    values, size = args[0], LANES
+    while size := size // 2:
+        picks = (ir.VectorType(ir.IntType(32), size)(list(range(at, at + size))) for at in (0, size))
+        values = builder.fadd(*[builder.shuffle_vector(values, values, each) for each in picks])
+    return builder.extract_element(values, ir.IntType(32)(0))
