@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +16,7 @@ from .._engine.buffers import Array
 from .._engine.groups import number_groups
 from .._engine.samples import draw_seeds
 from .._engine.targets import Targets
-from ..forest.base import ask_for_weights
+from ..forest.base import TableEstimator
 from ..forest.checks import BOOLEAN, NONE, Rule, all_or_nothing, check_parameters, integer, number, one_of
 from .depth import NESTED_FOLDS, NestedScores, Stopping, grow_levels, may_leak
 from .growth import Growth, Plan
@@ -52,7 +51,7 @@ def usable_weights(weights: Array | None) -> tuple[Array | None, Array | None]:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BaseDeepForest(BaseEstimator):
+class BaseDeepForest(TableEstimator):
     members: Any = "auto"
     blend: bool = True
     n_trees: int = 100
@@ -67,19 +66,8 @@ class BaseDeepForest(BaseEstimator):
     random_state: Any = None
     verbose: int = 0
 
+    _fitted_mark = "_levels"
     _rules: ClassVar[dict[str, Rule]]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_levels" in vars(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
-
-    def get_metadata_routing(self) -> Any:
-        ask_for_weights(requests := super().get_metadata_routing())
-        return requests
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

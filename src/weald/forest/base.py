@@ -1,4 +1,4 @@
-"""What single trees and forests share: reading the training data, and turning leaf values into answers."""
+"""The estimators' base classes: reading the targets, and turning leaf values into answers."""
 
 from typing import Any, ClassVar
 
@@ -34,17 +34,13 @@ class Convertible:
         return to_sklearn(self)
 
 
-class TreeModel(Convertible, MultiOutputMixin, BaseEstimator):
-    """An estimator that predicts with the mean of its trees' leaf values."""
+class TableEstimator(BaseEstimator):
+    """What an estimator on weald's own trees tells scikit-learn about itself."""
 
-    _rules: ClassVar[dict[str, Rule]]
-    _trees: Trees
-    _inputs: Inputs
-    n_features_in_: int
-    n_outputs_: int
+    _fitted_mark: ClassVar[str]  # the attribute that only a fitted one has
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_trees" in vars(self)
+        return self._fitted_mark in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -54,6 +50,17 @@ class TreeModel(Convertible, MultiOutputMixin, BaseEstimator):
     def get_metadata_routing(self) -> Any:
         ask_for_weights(requests := super().get_metadata_routing())
         return requests
+
+
+class TreeModel(Convertible, MultiOutputMixin, TableEstimator):
+    """An estimator that predicts with the mean of its trees' leaf values."""
+
+    _fitted_mark = "_trees"
+    _rules: ClassVar[dict[str, Rule]]
+    _trees: Trees
+    _inputs: Inputs
+    n_features_in_: int
+    n_outputs_: int
 
     @property
     def is_categorical_(self) -> Array | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,7 +12,7 @@ from .._columns.inputs import check_target, learn_inputs
 from .._columns.labels import encode_labels
 from .._engine.buffers import Array
 from .._engine.groups import number_groups
-from ..forest.base import ask_for_weights
+from ..forest.base import TableEstimator
 from ..forest.checks import BOOLEAN, NONE, all_or_nothing, check_parameters, instance, integer, number, one_of
 from ..forest.ensemble import score_left_out
 from ..forest.forests import ForestClassifier, RandomForestClassifier
@@ -35,7 +35,7 @@ _COLUMNS = ("n_features_in_", "feature_names_in_")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
+class WeightedForestClassifier(Method, ClassifierMixin, TableEstimator):
     """A forest with a weight for every tree and class, and calibrated probabilities.
 
     Parameters
@@ -90,22 +90,12 @@ class WeightedForestClassifier(Method, ClassifierMixin, BaseEstimator):
     random_state: Any = None
     verbose: int = 0
 
+    _fitted_mark = "_tally"
+
     @classmethod
     def as_published(cls, alpha: Any = 0.7, top_k: int | None = None, **options: Any) -> Self:
         """fCWRFO with its paper's settings, on a plain random forest."""
         return cls(alpha=alpha, top_k=top_k, **{"objective": "published", "extra_trees": 0.0, **options})
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_tally" in vars(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
-
-    def get_metadata_routing(self) -> Any:
-        ask_for_weights(requests := super().get_metadata_routing())
-        return requests
 
     def _state_to_save(self) -> dict[str, Any]:
         """A model file holds only weald's classes, so a given forest is saved as weald's."""
