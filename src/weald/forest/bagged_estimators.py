@@ -5,24 +5,15 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable
-from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import has_fit_parameter
 
 from .._engine.buffers import Array
 from .._engine.samples import draw_seeds
 from .._engine.threads import count_threads
+from .bagged_metadata import takes_weights
 from .bags import Bags
-
-
-def takes_weights(estimator: Any) -> bool:
-    """If so, a member gets all rows, weighted by how often each was drawn; if not, the drawn rows."""
-    if get_config()["enable_metadata_routing"]:
-        return bool(get_routing_for_object(estimator).consumes("fit", ("sample_weight",)))
-    return bool(has_fit_parameter(estimator, "sample_weight"))
 
 
 def _seeded_clone(template: Any, seed: int) -> Any:

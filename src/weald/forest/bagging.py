@@ -2,17 +2,14 @@
 
 import functools
 import operator
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import column_or_1d, get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -22,13 +19,13 @@ from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.predict import left_out_rows, sum_values
 from .._engine.trees import Trees
-from .bagged_estimators import fit_members, left_out_totals, member_answers, takes_weights
+from .bagged_estimators import fit_members, left_out_totals, member_answers
+from .bagged_metadata import member_methods, routed, takes_weights
 from .bagged_trees import as_own_tree, grow_members, join_members
-from .bags import Bags
+from .bags import learn_bags
 from .base import Convertible, ask_for_weights
 from .checks import BOOLEAN, NONE, Rule, all_or_nothing, check_parameters, fraction, integer
 from .ensemble import Ensemble, check_same_classes, score_left_out
-from .parameters import count_draws, count_features
 from .trees import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
 
 _MEMBER = Rule(
@@ -72,13 +69,13 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         self._check_parameters()
-        metadata = self._routed("fit", fit_params).get("fit", {})
+        metadata = routed(self, "fit", fit_params).get("fit", {})
         warm = self.warm_start and hasattr(self, "estimators_")
         self.estimator_, tree = self._template(), None
         if not metadata and takes_weights(self.estimator_):
             tree = as_own_tree(self.estimator_, isinstance(self, ClassifierMixin))
         X, y = self._learn_table(X, y, tree, warm)
-        self._bag = self._learn_bags(X.shape[0], X.shape[1], check_weights(sample_weight, X.shape[0]))
+        self._bag = learn_bags(self, X.shape[0], X.shape[1], check_weights(sample_weight, X.shape[0]))
         if not warm:
             self.estimators_, self._seeds = [], np.empty(0, np.int64)
             self.estimators_features_: list[Array] = []
@@ -123,34 +120,6 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
     def _learn_target(self, y: Any) -> Any:
         return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
-    def _learn_bags(self, n_rows: int, n_features: int, weights: Array | None) -> Bags:
-        if weights is not None and weights.min() < 0:
-            raise ValueError("Bagging draws rows by their weights, but probabilities are not non-negative.")
-        if not self.bootstrap and weights is not None:
-            name = type(self).__name__
-            message = f"When fitting {name} with sample_weight it is recommended to use bootstrap=True"
-            warnings.warn(f"{message}, got {self.bootstrap}.", stacklevel=4)
-        n_draws = count_draws(self.max_samples, n_rows, weights)
-        if not self.bootstrap and n_draws > n_rows:
-            raise ValueError(
-                f"Effective max_samples={n_draws} must be <= n_samples={n_rows} to be able to sample "
-                "without replacement."
-            )
-        if not self.bootstrap and weights is not None:
-            n_draws = min(n_draws, int(np.count_nonzero(weights / np.sum(weights))))
-        if isinstance(self.max_features, Integral) and self.max_features > n_features:
-            raise ValueError("max_features must be <= n_features")
-        n_chosen = count_features(self.max_features, n_features)
-        return Bags(
-            n_rows,
-            n_draws,
-            weights,
-            bool(self.bootstrap),
-            n_features,
-            n_chosen,
-            bool(self.bootstrap_features),
-        )
-
     def _left_out_totals(self, X: Any, y: Array) -> tuple[Array, Array]:
         trees = self._as_forest()
         if trees is None:
@@ -171,17 +140,6 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
             trees = join_members(self)
             self._joined = parts, trees
         return trees
-
-    def _routed(self, method: str, metadata: dict[str, Any]) -> Any:
-        """The metadata for each method of the members."""
-        if get_config()["enable_metadata_routing"]:
-            return process_routing(self, method, **metadata).estimator if metadata else {}
-        if metadata:
-            raise ValueError(
-                f"Passing extra keyword arguments to {type(self).__name__}.{method} is only supported if "
-                f"enable_metadata_routing=True. Extra parameters passed are: {set(metadata)}"
-            )
-        return {}
 
     def _for_one_walk(self, X: Any, metadata: Any) -> tuple[Trees, Any] | None:
         if "estimators_" not in vars(self):
@@ -212,18 +170,9 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
 
     def get_metadata_routing(self) -> MetadataRouter:
         member = self._template()
-        shares = "predict_proba" if hasattr(member, "predict_proba") else "predict"
-        callees = {
-            "fit": "fit",
-            "decision_function": "decision_function",
-            "predict": shares if self._averaged == "predict_proba" else "predict",
-            "predict_proba": shares,
-            "predict_log_proba": "predict_log_proba" if hasattr(member, "predict_log_proba") else shares,
-        }
-        mapping = MethodMapping()
-        for caller, callee in callees.items():
-            mapping.add(caller=caller, callee=callee)
-        router = MetadataRouter(owner=self).add(estimator=member, method_mapping=mapping)
+        router = MetadataRouter(owner=self).add(
+            estimator=member, method_mapping=member_methods(member, self._averaged)
+        )
         own = super().get_metadata_routing()
         return router.add_self_request(own) if ask_for_weights(own) else router
 
@@ -260,15 +209,15 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
         self.oob_score_ = score_left_out(accuracy_score, y, totals.argmax(axis=1), counts)
 
     def predict(self, X: Any, **params: Any) -> Array:
-        numbers = self._average(X, self._routed("predict", params)).argmax(axis=1)
+        numbers = self._average(X, routed(self, "predict", params)).argmax(axis=1)
         return self.classes_.take(numbers)
 
     def predict_proba(self, X: Any, **params: Any) -> Array:
         """The members' mean probabilities, or their share of votes if they give none."""
-        return self._average(X, self._routed("predict_proba", params))
+        return self._average(X, routed(self, "predict_proba", params))
 
     def predict_log_proba(self, X: Any, **params: Any) -> Array:
-        metadata = self._routed("predict_log_proba", params)
+        metadata = routed(self, "predict_log_proba", params)
         logs: Iterable[Array]
         if walk := self._for_one_walk(X, metadata):
             trees, rows = walk
@@ -283,7 +232,7 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
 
     @available_if(_members_decide)
     def decision_function(self, X: Any, **params: Any) -> Array:
-        answers = self._answers("decision_function", X, self._routed("decision_function", params))
+        answers = self._answers("decision_function", X, routed(self, "decision_function", params))
         return np.asarray(sum(answers)) / len(self.estimators_)
 
 
@@ -301,4 +250,4 @@ class BaggingRegressor(RegressorMixin, BaseBagging):
         self.oob_score_ = score_left_out(r2_score, y, self.oob_prediction_, counts)
 
     def predict(self, X: Any, **params: Any) -> Array:
-        return self._average(X, self._routed("predict", params))
+        return self._average(X, routed(self, "predict", params))

@@ -1,13 +1,17 @@
 """The columns and rows that each member of a bagging ensemble draws from its seed."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 from sklearn.utils.random import sample_without_replacement
 
 from .._engine.buffers import Array
 from .._engine.samples import Bootstrap, WeightRange
+from .parameters import count_draws, count_features
 
 
 def _choose(random: np.random.RandomState, population: int, size: int, replace: bool) -> Array:
@@ -64,3 +68,33 @@ class Bags:
 
     def rows(self, seeds: Array) -> list[Array]:
         return [rows for _, rows in self.draws(seeds)]
+
+
+def learn_bags(ensemble: Any, n_rows: int, n_features: int, weights: Array | None) -> Bags:
+    """What the ensemble's parameters mean for a table of this size."""
+    if weights is not None and weights.min() < 0:
+        raise ValueError("Bagging draws rows by their weights, but probabilities are not non-negative.")
+    if not ensemble.bootstrap and weights is not None:
+        name = type(ensemble).__name__
+        message = f"When fitting {name} with sample_weight it is recommended to use bootstrap=True"
+        warnings.warn(f"{message}, got {ensemble.bootstrap}.", stacklevel=4)
+    n_draws = count_draws(ensemble.max_samples, n_rows, weights)
+    if not ensemble.bootstrap and n_draws > n_rows:
+        raise ValueError(
+            f"Effective max_samples={n_draws} must be <= n_samples={n_rows} to be able to sample "
+            "without replacement."
+        )
+    if not ensemble.bootstrap and weights is not None:
+        n_draws = min(n_draws, int(np.count_nonzero(weights / np.sum(weights))))
+    if isinstance(ensemble.max_features, Integral) and ensemble.max_features > n_features:
+        raise ValueError("max_features must be <= n_features")
+    n_chosen = count_features(ensemble.max_features, n_features)
+    return Bags(
+        n_rows,
+        n_draws,
+        weights,
+        bool(ensemble.bootstrap),
+        n_features,
+        n_chosen,
+        bool(ensemble.bootstrap_features),
+    )

@@ -15,8 +15,9 @@ from .bagging import BaseBagging
 from .bags import Bags
 from .ensemble import OUT_OF_BAG
 from .foreign_trees import read_tree
-from .forests import BaseForest, seeds_of
+from .forests import BaseForest
 from .namesakes import NAMES, is_own_namesake, is_sklearn_namesake, own_type, sklearn_type, unfitted_twin
+from .tree_list import seeds_of
 from .trees import BaseTree
 
 __all__ = ["InvalidParameterError", "from_sklearn", "to_sklearn"]

@@ -1,9 +1,7 @@
 """Random forests and extra trees."""
 
-import operator
 import warnings
-from dataclasses import dataclass, field, fields
-from numbers import Integral
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,7 +18,7 @@ from .._engine.table import Table
 from .._engine.targets import Targets
 from .._engine.tree_arrays import expand, join
 from .._engine.trees import Trees
-from .base import Classifying, Regressing, TreeModel
+from .base import Classifying, Regressing
 from .checks import (
     BOOLEAN,
     CALLABLE,
@@ -33,19 +31,17 @@ from .checks import (
     one_of,
 )
 from .class_weights import forest_row_weights
-from .ensemble import Ensemble, check_same_classes, score_left_out
+from .ensemble import check_same_classes, score_left_out
 from .importance import Importances, forest_importances
 from .parameters import TREE_RULES, TreeParameters, count_draws
+from .tree_list import Stage, TreeList
 from .tree_view import path_matrix
 from .trees import (
-    BaseTree,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
-
-Stage = tuple[int, dict[str, Any]]  # a number of consecutive trees, and their parameters
 
 _FOREST_RULES = TREE_RULES | {
     "n_estimators": integer(1),
@@ -57,8 +53,8 @@ _FOREST_RULES = TREE_RULES | {
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BaseForest(TreeParameters, Ensemble, TreeModel):
-    """Trees are stored together in `_trees`. `estimators_` is built when asked for, and may be edited."""
+class BaseForest(TreeParameters, TreeList):
+    """Fitting, out-of-bag scores and importances, for all four forests."""
 
     n_estimators: int = field(default=100, kw_only=False)
     bootstrap: bool = True
@@ -67,9 +63,6 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
     verbose: int = 0
     warm_start: bool = False
     max_samples: float | None = None
-
-    _member_type: ClassVar[Any]
-    estimator_params: ClassVar = tuple(each.name for each in fields(TreeParameters))
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -148,79 +141,12 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         self._stages = stages or [(len(trees), self._tree_parameters(self))]
         self.estimator_ = self._member_type()
 
-    def _tree_parameters(self, owner: Any) -> dict[str, Any]:
-        names = [name for name in self.estimator_params if name != "random_state"]
-        return {name: getattr(owner, name) for name in names if hasattr(owner, name)}
-
-    def _stages_of(self, members: list[Any]) -> list[Stage]:
-        stages: list[Stage] = []
-        for parameters in map(self._tree_parameters, members):
-            same = bool(stages) and all(map(operator.is_, parameters.values(), stages[-1][1].values()))
-            stages.append((stages.pop()[0] + 1 if same else 1, parameters))
-        return stages
-
     def _score_out_of_bag(self, X: Any, targets: Targets) -> None:
         left_out = left_out_rows(self._bag, self._seeds, self.n_jobs)
         self._set_out_of_bag(targets, *out_of_bag_values(self._trees, X, left_out, self.n_jobs))
 
     def _set_out_of_bag(self, targets: Targets, values: Array, counts: Array) -> None:
         raise NotImplementedError
-
-    def _fitted_trees(self) -> Trees:
-        if "_members" in self.__dict__:
-            members, stored = self._members
-            if [getattr(member, "_trees", None) for member in members] != stored:
-                self.estimators_ = members
-        return super()._fitted_trees()
-
-    def __getstate__(self) -> dict[str, Any]:
-        if "_members" in vars(self):
-            self._fitted_trees()
-        return {name: value for name, value in super().__getstate__().items() if name != "_members"}
-
-    @property
-    def estimator(self) -> BaseTree:
-        return self._member_type()
-
-    @property
-    def estimators_(self) -> list[BaseTree]:
-        if "_members" not in vars(self):
-            trees, sizes = self._fitted_trees(), getattr(self, "n_classes_", None)
-            classes = (
-                None if sizes is None else [np.arange(size, dtype=float) for size in np.atleast_1d(sizes)]
-            )
-            parameters = [each for n_trees, each in self._stages for _ in range(n_trees)]
-            members = [
-                self._member_type(**parameters[i], random_state=seed)._adopt(
-                    trees[i],
-                    self._inputs,
-                    self.n_outputs_,
-                    classes[0] if classes and self.n_outputs_ == 1 else classes,
-                )
-                for i, seed in enumerate(self._seeds.tolist())
-            ]
-            self._members = members, [member._trees for member in members]
-        return self._members[0]
-
-    @estimators_.setter
-    def estimators_(self, members: Any) -> None:
-        members = members if isinstance(members, list) else list(members)
-        if not all(isinstance(member, BaseTree) for member in members):
-            raise TypeError(
-                "A weald forest holds weald trees. Convert scikit-learn's with weald.from_sklearn."
-            )
-        trees = join([member._fitted_trees() for member in members])
-        if hasattr(self, "n_outputs_"):
-            width = self.n_outputs_ * np.max(getattr(self, "n_classes_", 1))
-            if (trees.n_features, trees.value_width) != (self.n_features_in_, width):
-                raise ValueError(
-                    "These trees were grown on other features, classes or outputs than the forest."
-                )
-        if not all(member._inputs.reads_like(members[0]._inputs) for member in members):
-            raise ValueError("These trees read their columns differently (other categories or scales).")
-        self._trees, self._inputs = trees, members[0]._inputs
-        self._seeds, self._stages = seeds_of(members), self._stages_of(members)
-        self._members = members, [member._trees for member in members]
 
     @property
     def estimators_samples_(self) -> list[Array]:
@@ -263,11 +189,6 @@ class BaseForest(TreeParameters, Ensemble, TreeModel):
         """Rows x all trees' nodes, marking those that each row passes; and where each tree's nodes start."""
         leaves = self.apply(X)
         return path_matrix(self._trees, leaves), self._trees.node_starts.copy()
-
-
-def seeds_of(members: list[Any]) -> Array:
-    states = [member.random_state for member in members]
-    return np.array([state if isinstance(state, Integral) else 0 for state in states], np.int64)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
