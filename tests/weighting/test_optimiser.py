@@ -21,7 +21,8 @@ def objective(kind, choices, labels, n_classes, l2=0.01, n_checked=0, links=None
     checked = np.arange(len(labels)) >= len(labels) - n_checked
     row_weights = np.ones(len(labels)) if row_weights is None else row_weights
     links = np.ones((choices.shape[1], n_classes), bool) if links is None else links
-    votes = Votes.of_choices(choices, n_classes)
+    ballots = np.where(choices < 0, n_classes, choices).T
+    votes = Votes(ballots.astype(np.min_scalar_type(n_classes), order="C"), n_classes)
     return kind(
         Poll(votes, labels, row_weights * ~checked), Poll(votes, labels, row_weights * checked), l2, links
     )

@@ -11,9 +11,8 @@ from .buffers import Array
 from .grid import common_unit
 from .samples import Bootstrap, WeightRange
 
-_MOST_COPIES = (
-    32  # of a group, for each draw a group; chance does not reach it, and it bounds a tree's weight
-)
+# How often a tree may take one group, per unit of `share`. Chance never reaches it; it bounds the weights.
+_MOST_COPIES = 32
 
 
 def number_groups(groups: Any, n_rows: int) -> Array:

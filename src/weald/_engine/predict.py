@@ -179,12 +179,28 @@ def left_out_rows(sampler: Sampler, seeds: Array, n_jobs: int | None = None) -> 
     return np.concatenate(run_tasks(bits, np.array_split(seeds, -(-len(seeds) // 4)), count_threads(n_jobs)))
 
 
+def wanted_rows(left_out: Array, rows: Array) -> Array:
+    """Trees x rows, from the bits of `left_out_rows`."""
+    return (left_out[:, rows >> 3] >> (rows & 7).astype(np.uint8)) & 1
+
+
+def left_out_among(left_out: Array, rows: Array) -> Array:
+    """The bits of `left_out_rows` for a table of only these rows."""
+    return np.packbits(wanted_rows(left_out, rows), axis=1, bitorder="little")
+
+
+def count_left_out(left_out: Array, n_rows: int) -> Array:
+    """For each row, the number of trees that left it out."""
+    counts = np.zeros(n_rows, np.int32)
+    for bits in left_out:
+        counts += np.unpackbits(bits, count=n_rows, bitorder="little")
+    return counts
+
+
 def out_of_bag_values(
     trees: Trees, X: Any, left_out: Array, n_jobs: int | None = None
 ) -> tuple[Array, Array]:
     """Each row's mean value over the trees that left it out (NaN if none did), and their number."""
-    counts = np.zeros(X.shape[0], np.int32)
-    for bits in left_out:
-        counts += np.unpackbits(bits, count=len(counts), bitorder="little")
+    counts = count_left_out(left_out, X.shape[0])
     with np.errstate(invalid="ignore"):
         return sum_values(trees, X, n_jobs, left_out) / counts[:, None], counts

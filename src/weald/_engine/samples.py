@@ -17,7 +17,7 @@ _NO_FLOATS, _NO_INTEGERS = np.empty(0), np.empty(0, np.int32)
 class WeightRange(NamedTuple):
     """What holds for the weights of every tree of a sampler."""
 
-    unit: float  # all are whole multiples of this power of two; 0 if there is none
+    unit: float  # all are whole multiples of this power of two; 0 if none is known
     total: float  # a tree's absolute weights sum to at most this
     signed: bool = False
 

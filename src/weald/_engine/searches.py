@@ -116,11 +116,8 @@ def _swept_criterion(name: str, arithmetic: Arithmetic, signed: bool, sorting: S
     targets = arithmetic.targets
     if name == "absolute_error":
         return _absolute_error(targets, arithmetic.exact, sorting)
-    totals, left, rough_logs = (
-        np.empty(targets.width),
-        np.empty(targets.width),
-        ROUGH_LOGS[: 0 if signed else None],
-    )
+    totals, left = np.empty(targets.width), np.empty(targets.width)
+    rough_logs = ROUGH_LOGS[:0] if signed else ROUGH_LOGS
     if targets.n_classes:
         slots = flat(targets.values + np.arange(targets.n_outputs) * max(targets.n_classes), np.int32)
         present, ends = _int32(targets.width + 1), _int32(targets.n_outputs)

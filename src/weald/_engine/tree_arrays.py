@@ -16,9 +16,8 @@ NO_CHILD, UNDEFINED = -1, -2
 def _preorder(left: Array, right: Array) -> tuple[Array, Array]:
     """The nodes under the root, depth first, and every node's depth."""
     order, depths, stack = np.empty((3, len(left) + 1), np.int64)
-    return order[
-        : list_in_preorder(flat(left, np.int64), flat(right, np.int64), order, depths, stack)
-    ], depths[:-1]
+    n_listed = list_in_preorder(flat(left, np.int64), flat(right, np.int64), order, depths, stack)
+    return order[:n_listed], depths[:-1]
 
 
 def _places(order: Array, n_nodes: int) -> Array:

@@ -15,7 +15,7 @@ from .table import float_keys
 
 SHORT_NODE = np.dtype([("bar", "<i4"), ("link", "<u4")])
 LONG_NODE = np.dtype([("bar", "<i4"), ("link", "<i8")])
-_WIDE = 256
+_FEWEST_NARROWED = 256  # columns; a narrower table is made into keys whole
 _STACKED = (
     "nodes",
     "thresholds",
@@ -168,10 +168,6 @@ class Trees:
     def value_width(self) -> int:
         return int(self.values.shape[1])
 
-    @property
-    def nbytes(self) -> int:
-        return sum(getattr(value, "nbytes", 0) for value in self.__getstate__().values())
-
     def _block_columns(self) -> Array:
         """For each node, 1 + its feature; 0 at a leaf."""
         return self.nodes["link"] & ((1 << (column_bits(self.n_features) - 1)) - 1)
@@ -187,7 +183,7 @@ class Trees:
     @cached_property
     def narrowed(self) -> tuple[Array, "Trees"] | None:
         """If the trees read only a small share of a wide table: those columns, and trees for them alone."""
-        if self.n_features < _WIDE or len(self.category_columns):
+        if self.n_features < _FEWEST_NARROWED or len(self.category_columns):
             return None
         used = np.flatnonzero(np.bincount(self._block_columns())[1:])
         if not 0 < 4 * len(used) < self.n_features:

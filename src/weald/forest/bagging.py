@@ -17,7 +17,7 @@ from .._columns.inputs import Inputs, check_target, check_weights, learn_inputs
 from .._columns.labels import encode_labels
 from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
-from .._engine.predict import left_out_rows, sum_values
+from .._engine.predict import count_left_out, left_out_rows, sum_values
 from .._engine.trees import Trees
 from .bagged_estimators import fit_members, left_out_totals, member_answers
 from .bagged_metadata import member_methods, routed, takes_weights
@@ -125,8 +125,7 @@ class BaseBagging(Convertible, Ensemble, BaseEstimator):
         if trees is None:
             return left_out_totals(self, self._averaged, X, getattr(self, "n_classes_", y.size // len(y)))
         left_out = left_out_rows(self._bag, self._seeds, self.n_jobs)
-        counts = sum(np.unpackbits(bits, count=len(y), bitorder="little").astype(int) for bits in left_out)
-        return sum_values(trees, X, self.n_jobs, left_out), np.asarray(counts)
+        return sum_values(trees, X, self.n_jobs, left_out), count_left_out(left_out, len(y))
 
     def _set_out_of_bag(self, y: Array, totals: Array, counts: Array) -> None:
         raise NotImplementedError

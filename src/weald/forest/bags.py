@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -86,9 +85,9 @@ def learn_bags(ensemble: Any, n_rows: int, n_features: int, weights: Array | Non
         )
     if not ensemble.bootstrap and weights is not None:
         n_draws = min(n_draws, int(np.count_nonzero(weights / np.sum(weights))))
-    if isinstance(ensemble.max_features, Integral) and ensemble.max_features > n_features:
-        raise ValueError("max_features must be <= n_features")
     n_chosen = count_features(ensemble.max_features, n_features)
+    if n_chosen > n_features:
+        raise ValueError("max_features must be <= n_features")
     return Bags(
         n_rows,
         n_draws,

@@ -13,7 +13,7 @@ from .._columns.inputs import check_target
 from .._columns.marks import are_training_rows, hash_rows, holds_training_rows
 from .._engine.buffers import Array
 from .._engine.detours import borrowing
-from .._engine.predict import left_out_rows
+from .._engine.predict import left_out_rows, wanted_rows
 from .._engine.samples import Bootstrap
 from .._engine.threads import count_threads, run_tasks
 from .checks import integer
@@ -154,11 +154,6 @@ def draw_lenders(random: np.random.RandomState, n_rows: int, n_repeats: int) -> 
     return np.array([random.permutation(n_rows) for _ in range(n_repeats)])
 
 
-def wanted_rows(left_out: Array, rows: Array) -> Array:
-    """Trees x rows, from the bits of `left_out_rows`."""
-    return (left_out[:, rows >> 3] >> (rows & 7).astype(np.uint8)) & 1
-
-
 def shuffle_columns(
     forest: Any,
     X: Any,
@@ -206,11 +201,8 @@ def forest_importances(
     forest._fitted_trees()
     scoring, X = checked_scoring(forest, scoring), prepared(forest, X)
     truth, _ = read_truth(forest, check_target(forest, y, X))
-    hashes, lenders = (
-        hash_rows(X, truth),
-        draw_lenders(check_random_state(random_state), len(truth), n_repeats),
-    )
-    marks = getattr(forest, "_row_marks", None)
+    lenders = draw_lenders(check_random_state(random_state), len(truth), n_repeats)
+    hashes, marks = hash_rows(X, truth), getattr(forest, "_row_marks", None)
     if held_out:
         if holds_training_rows(marks, hashes):
             raise ValueError("held_out=True, but X and y hold the rows that the forest was trained on.")

@@ -58,12 +58,8 @@ class BaseTree(TreeParameters, TreeModel):
     def _adopt(self, tree: Trees, inputs: Inputs, n_outputs: int, classes: Any) -> Self:
         """Become the estimator of a tree that is already grown."""
         self.__dict__.pop("tree_", None)
-        self._trees, self._inputs, self.n_features_in_, self.n_outputs_ = (
-            tree,
-            inputs,
-            tree.n_features,
-            n_outputs,
-        )
+        self._trees, self._inputs = tree, inputs
+        self.n_features_in_, self.n_outputs_ = tree.n_features, n_outputs
         self.max_features_ = count_features(self.max_features, tree.n_features)
         if classes is not None:
             self.classes_ = classes

@@ -10,9 +10,8 @@ from .._engine.buffers import Array
 from .._kernels.probabilities import FLOOR
 from .votes import Poll
 
-_VOTE_CURVATURE = (
-    10.0  # of the mean loss by one weight: a few at most, as a tree holds a small part of a row's vote
-)
+# Of the mean loss by one weight: a few at most, as a tree holds a small part of a row's vote.
+_VOTE_CURVATURE = 10.0
 _HALF_NEWTON = 5.0  # a learning rate of 0.1 then takes half of Newton's step
 
 

@@ -13,7 +13,7 @@ from .._columns.marks import hash_rows, mark_rows
 from .._engine.buffers import Array
 from .._engine.fitting import grow_forest
 from .._engine.groups import GroupBootstrap
-from .._engine.predict import EVERY_ROW, left_out_rows
+from .._engine.predict import EVERY_ROW, left_out_among, left_out_rows
 from .._engine.samples import AllRows, Bootstrap, draw_seeds
 from .._engine.settings import Settings
 from .._engine.table import Table
@@ -22,7 +22,6 @@ from .._engine.tree_arrays import join
 from .._engine.trees import Trees
 from ..forest.class_weights import forest_row_weights
 from ..forest.forests import ForestClassifier
-from ..forest.importance import wanted_rows
 from ..forest.parameters import count_draws
 from .votes import Votes
 
@@ -100,7 +99,7 @@ class Voters:
         X = X[rows] if isinstance(X, np.ndarray) else X.tocsr()[rows]
         if not len(self.wanted):
             return X, self.wanted
-        return X, np.packbits(wanted_rows(self.wanted, rows), axis=1, bitorder="little")
+        return X, left_out_among(self.wanted, rows)
 
 
 def _sampler(forest: ForestClassifier, examples: Examples, must_leave_out: bool) -> Any:

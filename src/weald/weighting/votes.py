@@ -38,14 +38,6 @@ class Votes:
         walk(trees, X, Ballots(ballots.reshape(-1), n_rows, leading_classes(trees)), n_jobs, wanted)
         return cls(ballots, n_classes)
 
-    @classmethod
-    def of_choices(cls, choices: Array, n_classes: int) -> "Votes":
-        """From any voters. `choices` is rows x voters: a class's number, or -1 for no vote."""
-        if choices.max() >= n_classes:
-            raise ValueError(f"Expected class numbers under {n_classes}.")
-        ballots = np.where(choices < 0, n_classes, choices).T
-        return cls(ballots.astype(np.min_scalar_type(n_classes), order="C"), n_classes)
-
     @property
     def n_voters(self) -> int:
         return len(self.ballots)

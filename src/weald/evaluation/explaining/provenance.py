@@ -7,9 +7,9 @@ import numpy as np
 
 from weald._columns.marks import are_training_rows, hash_rows, share_seen
 from weald._engine.buffers import Array
-from weald._engine.predict import out_of_bag_values
+from weald._engine.predict import left_out_among, out_of_bag_values
 from weald.forest.forests import BaseForest
-from weald.forest.importance import bags_left_out, prepared, wanted_rows
+from weald.forest.importance import bags_left_out, prepared
 
 OUT_OF_BAG, HELD_OUT, TRAINING, PARTLY_SEEN, UNKNOWN = (
     "out-of-bag",
@@ -34,7 +34,7 @@ class Provenance:
         if self.stored is not None:
             return self.stored[rows]
         assert self.left_out is not None
-        bits = np.packbits(wanted_rows(self.left_out, rows), axis=1, bitorder="little")
+        bits = left_out_among(self.left_out, rows)
         return out_of_bag_values(
             model._fitted_trees(), self.X[rows], np.ascontiguousarray(bits), model.n_jobs
         )[0]
