@@ -1,7 +1,29 @@
 """Forests for tables. Names load on first use, so that `import weald` costs nothing."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr__`
+    from weald.cascade.classifier import DeepForestClassifier as DeepForestClassifier
+    from weald.cascade.regressor import DeepForestRegressor as DeepForestRegressor
+    from weald.cascade.scanning import MultiGrainedScanner as MultiGrainedScanner
+    from weald.evaluation import compare as compare
+    from weald.evaluation.explaining.explain import explain as explain
+    from weald.forest.bagging import BaggingClassifier as BaggingClassifier
+    from weald.forest.bagging import BaggingRegressor as BaggingRegressor
+    from weald.forest.conversion import from_sklearn as from_sklearn
+    from weald.forest.forests import ExtraTreesClassifier as ExtraTreesClassifier
+    from weald.forest.forests import ExtraTreesRegressor as ExtraTreesRegressor
+    from weald.forest.forests import RandomForestClassifier as RandomForestClassifier
+    from weald.forest.forests import RandomForestRegressor as RandomForestRegressor
+    from weald.forest.trees import DecisionTreeClassifier as DecisionTreeClassifier
+    from weald.forest.trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from weald.forest.trees import ExtraTreeClassifier as ExtraTreeClassifier
+    from weald.forest.trees import ExtraTreeRegressor as ExtraTreeRegressor
+    from weald.io.models import load as load
+    from weald.io.models import save as save
+    from weald.io.tables import read_table as read_table
+    from weald.weighting.estimator import WeightedForestClassifier as WeightedForestClassifier
 
 __version__ = "0.1.0"
 

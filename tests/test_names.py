@@ -1,0 +1,17 @@
+"""The public names are listed three times: for loading, for editors and in the reference."""
+
+import ast
+import inspect
+from importlib import import_module
+from pathlib import Path
+
+import weald
+
+REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
+
+
+def test_editors_see_every_public_name():
+    block = next(node for node in ast.parse(inspect.getsource(weald)).body if isinstance(node, ast.If))
+    imported = {alias.asname: import_module(line.module) for line in block.body for alias in line.names}
+    assert sorted(imported) == sorted(weald.__all__)
+    assert all(getattr(module, name) is getattr(weald, name) for name, module in imported.items())
