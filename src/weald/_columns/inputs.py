@@ -11,6 +11,7 @@ from sklearn.utils import assert_all_finite, check_array, check_consistent_lengt
 from sklearn.utils.validation import validate_data
 
 from .._engine.buffers import Array
+from .._engine.table import check_size
 from .scaling import Scaling, learn_scaling
 from .schema import Schema, learn_schema
 
@@ -110,6 +111,7 @@ def learn_inputs(
 
     A model that goes on growing passes what it has `known` since its first fit.
     """
+    check_size(X)
     schema = known.schema if known else learn_schema(X, categorical_features)
     X = _as_numbers(estimator, X, schema, reset=known is None)
     as_float32 = _checked_float32(estimator, X)

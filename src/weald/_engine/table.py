@@ -19,6 +19,13 @@ _CELLS_A_TASK = 2**17
 _NO_INTEGERS = np.empty(0, np.int32)
 
 
+def check_size(X: Any) -> None:
+    """Needs only the shape, so it can come before any work on the cells."""
+    limits = zip(getattr(X, "shape", ()), (MAX_ROWS, MAX_COLUMNS), strict=False)
+    if any(isinstance(size, int) and size > limit for size, limit in limits):  # a lazy table's may be unknown
+        raise ValueError(f"X has shape {X.shape}, but the limit is {MAX_ROWS:,} rows and as many columns.")
+
+
 def float_keys(values: Array) -> Array:
     """The key of each value as a float32."""
     keys = np.empty(values.size, np.int32)
@@ -81,10 +88,7 @@ class Table:
     def __init__(self, X: Any, n_levels: Array | None = None) -> None:
         self.X = X
         self.n_rows, self.n_columns = X.shape
-        if self.n_rows > MAX_ROWS or self.n_columns > MAX_COLUMNS:
-            raise ValueError(
-                f"X has shape {X.shape}, but the limit is {MAX_ROWS:,} rows and as many columns."
-            )
+        check_size(X)
         self.is_sparse = issparse(X)
         self.categories = Categories.of(X, n_levels)
         self._columns: dict[bool, Columns] = {}
