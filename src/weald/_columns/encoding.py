@@ -4,6 +4,7 @@ A column that is not already stored as its kind is converted one distinct value 
 """
 
 import datetime as dt
+import re
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from weald._columns.schema import BOOLEAN, CATEGORY, DATE, DURATION, EMPTY, NUMB
 
 TRUTH = {"true": True, "false": False, "yes": True, "no": False, "t": True, "f": False, "y": True, "n": False}
 EXPECTED = {NUMBER: "a number", BOOLEAN: "true or false", DATE: "a date", DURATION: "a duration"}
+_RESAVED_CODE = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
 
 
 def encode_column(column: Column, values: pd.Series) -> NDArray[np.float64]:
@@ -73,17 +75,25 @@ def _level_codes(column: Column, distinct: list[Any]) -> list[Any]:
     for position, value in enumerate(distinct):
         if found[position] is np.nan and isinstance(value, str):
             found[position] = column.codes_by_look.get(label_key(value), np.nan)
-    # Another reader may have made 7 of "007" or True of "TRUE". The text "7" is still not "007".
     parsed = [
         position
         for position, value in enumerate(distinct)
-        if found[position] is np.nan and (isinstance(value, BOOLEAN_TYPES) or is_number(value))
+        if found[position] is np.nan and _may_be_respelled(value)
     ]
     if parsed:
         by_meaning = _codes_by_meaning(column)
         for position in parsed:
-            found[position] = by_meaning.get(as_label(distinct[position]).lower(), np.nan)
+            value = distinct[position]
+            plain = value.partition(".")[0] if isinstance(value, str) else as_label(value).lower()
+            found[position] = by_meaning.get(plain, np.nan)
     return found
+
+
+def _may_be_respelled(value: Any) -> bool:
+    """Another program may have made 7 or 7.0 of "007", or True of "TRUE", and saved that as text."""
+    if isinstance(value, str):
+        return bool(_RESAVED_CODE.fullmatch(value))
+    return isinstance(value, BOOLEAN_TYPES) or is_number(value)
 
 
 def _codes_by_meaning(column: Column) -> dict[str, float]:
