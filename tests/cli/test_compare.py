@@ -44,3 +44,18 @@ def test_mistakes_are_named(weald_run, plants):
     plants.assign(kind=plants["height"]).to_csv("amounts.csv", index=False)
     weald_run(f"{COMPARE} amounts.csv").refused("amounts for regression")
     weald_run(f"{COMPARE} --models oak").refused("'oak'")
+
+
+def test_a_fold_with_only_digit_labels_still_takes_them_for_labels(weald_run, plants):
+    plants.assign(soil=["A", *["1", "2"] * 59, "1"]).to_csv("plants.csv", index=False)
+    assert weald_run("compare plants.csv -t kind --models forest --folds 2 --json").facts["failures"] == []
+
+
+def test_ordered_labels_score_as_their_places(weald_run, plants):
+    places = plants["bed"].where(plants["height"] > 2) - 1
+    ordered = places.map(dict(enumerate("dcba"))).astype("category").cat.set_categories(list("dcba"), True)
+    plants.assign(bed=places).to_parquet("places.parquet")
+    plants.assign(bed=ordered).to_parquet("ordered.parquet")
+    found = weald_run("compare places.parquet ordered.parquet -t kind --models forest --folds 2 --json").facts
+    losses = [row["log_loss"] for row in found["scores"]]
+    assert losses[:2] == losses[2:]

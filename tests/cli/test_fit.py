@@ -125,3 +125,14 @@ def test_a_deep_forest_shows_its_levels(weald_run, plants):
     model = weald.load("m.weald")
     assert f"Kept {model.n_levels_} of {len(model.level_scores_)} level" in printed
     assert f"Held-out accuracy: {model.validation_score_:.4f}" in printed
+
+
+@pytest.mark.parametrize("model", ["forest", "extra-trees", "weighted"])
+@pytest.mark.parametrize(("spelling", "flag"), [("{}", "--category shop"), ("{:04}", "")])
+def test_codes_are_labels_even_with_no_other_text(weald_run, model, spelling, flag):
+    shops = np.arange(200) % 20 + 1
+    pd.DataFrame({"shop": map(spelling.format, shops), "y": shops % 2}).to_csv("t.csv", index=False)
+    assert weald_run(f"fit t.csv -t y --model {model} -o m.weald {flag}").status == 0
+    assert weald.load("m.weald")._inputs.schema.kinds == {"shop": "category"}
+    Path("new.csv").write_text("shop,note\n3,a\n4.0,b\nA17,c\n")
+    assert weald_run("predict m.weald new.csv").out.split()[1:3] == ["1", "0"]

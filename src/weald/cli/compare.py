@@ -68,8 +68,8 @@ def compare(
     names = names or [*our_models(shared_task), *installed_peers()]
     # Folds take turns and every model gets all threads, so that the times can be compared.
     result = weald.compare(
-        {name: make_model(name, shared_task, random_state=seed, n_jobs=threads) for name in names},
-        {name: (table.X, table.y, table.groups) for name, table in data.items()},
+        {name: _entrant(name, shared_task, seed, threads) for name in names},
+        {name: (table.with_labels_by_dtype(), table.y, table.groups) for name, table in data.items()},
         cv=folds,
         repeats=repeats,
         ordered=ordered,
@@ -78,6 +78,11 @@ def compare(
         random_state=seed,
     )
     _report(result, output, as_json)
+
+
+def _entrant(name: str, task: str, seed: int, threads: int) -> Any:
+    model = make_model(name, task, random_state=seed, n_jobs=threads)
+    return model.set_params(categorical_features="from_dtype") if name in MODELS else model
 
 
 def _tables_and_models(paths: list[Path], given: list[str]) -> tuple[list[Path], list[str]]:

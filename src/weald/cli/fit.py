@@ -48,7 +48,7 @@ def fit(
     parameters = dict(map(_parsed, settings or ()))
     data = read_training_table(table, target, task, reading, ignore=ignore, keep=keep, categories=category)
     estimator = make_model(model, data.task, random_state=seed, n_jobs=jobs)
-    _configure(estimator, parameters)
+    _configure(estimator, {"categorical_features": data.label_columns() or None} | parameters)
 
     began = time.perf_counter()
     estimator.fit(data.X, data.y)

@@ -35,6 +35,18 @@ class TrainingTable:
     n_without_target: int
     groups: Array | None = None
 
+    def label_columns(self) -> list[str]:
+        """Estimators must be told, or they take a table whose labels are all digits for numbers."""
+        return [name for name, values in self.X.items() if _holds_labels(values)]
+
+    def with_labels_by_dtype(self) -> pd.DataFrame:
+        """X for `categorical_features="from_dtype"`, which would ignore a categorical's order."""
+        X = self.X.astype(dict.fromkeys(self.label_columns(), "category"))
+        for name, values in X.select_dtypes("category").items():
+            if values.cat.ordered:
+                X[name] = values.cat.codes.where(values.notna())
+        return X
+
     def omissions(self) -> list[str]:
         lines = []
         if self.left_out:
@@ -78,6 +90,12 @@ def read_training_table(
     table.X = X.astype({name: "category" for name in categories if name in X})
     refuse_infinities(table.X, path)
     return table
+
+
+def _holds_labels(values: pd.Series) -> bool:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return not values.cat.ordered
+    return pd.api.types.is_string_dtype(values)
 
 
 def _named(names: list[str], X: pd.DataFrame, path: Path) -> Iterable[str]:
