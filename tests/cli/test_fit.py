@@ -136,3 +136,15 @@ def test_codes_are_labels_even_with_no_other_text(weald_run, model, spelling, fl
     assert weald.load("m.weald")._inputs.schema.kinds == {"shop": "category"}
     Path("new.csv").write_text("shop,note\n3,a\n4.0,b\nA17,c\n")
     assert weald_run("predict m.weald new.csv").out.split()[1:3] == ["1", "0"]
+
+
+def test_the_row_numbers_of_a_sample_do_not_give_away_a_sorted_target(weald_run):
+    noise = pd.DataFrame({"x": np.random.default_rng(0).random(300), "y": np.arange(300) // 150})
+    sample = noise.sample(200, random_state=0)
+    sample.to_csv("t.csv")
+    facts = weald_run("fit t.csv -t y --model forest -o m.weald --json").facts
+    assert facts["left_out_columns"] == {"column_1": "identifier"}
+    assert facts["oob_score"] < 0.65
+    sample.to_csv("t.csv", header=False)
+    facts = weald_run("fit t.csv -t column_3 --no-header --model forest -o m.weald --json").facts
+    assert facts["left_out_columns"] == {}

@@ -14,6 +14,7 @@ from weald.cli.console import counted, listed
 from weald.cli.options import Reading
 from weald.cli.targets import kind_of_target, understand_target
 from weald.io.tables import TEXT, TableError, match_columns, read_table
+from weald.io.tables.names import position_name
 
 _FEWEST_ROWS = 10  # among fewer, distinct values prove nothing
 _NEARLY_ALL = 0.9
@@ -21,7 +22,7 @@ _FEW_LABELS = 30
 _PROSE_CHARACTERS = 40
 _FINGERPRINT_BYTES = 1 << 20
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|key)$|^(id[\W_]|(no|nr|index|row|unnamed: 0)\.?$))|[a-z]I[Dd]$"
+    r"(?i:(^|[\W_])(id|uid|key)$|^(id[\W_]|(no|nr|index|row|row.?names|unnamed: 0)\.?$))|[a-z]I[Dd]$"
 )
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -79,7 +80,14 @@ def read_training_table(
         raise ValueError(f"{path}: the target {target!r} has only one value, so there is nothing to learn.")
 
     wanted = {*_named(keep, X, path), *categories}
-    reasons = {name: _why_useless(name, values) for name, values in X.items() if name not in wanted}
+    # pandas and R write their row numbers first, under no name, and keep them when rows are sampled.
+    has_header = not all(re.fullmatch(r"column_\d+", name) for name in (*X.columns, target))
+    aliases = {position_name(0): "index"} if has_header else {}
+    reasons = {
+        name: _why_useless(aliases.get(name, name), values)
+        for name, values in X.items()
+        if name not in wanted
+    }
     left_out = {name: reason for name, reason in reasons.items() if reason} | unused
     X = X if column.present.all() else X[column.present]
     groups, X = X[group].to_numpy() if group else None, X.drop(columns=list(left_out))
