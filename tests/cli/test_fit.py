@@ -148,3 +148,10 @@ def test_the_row_numbers_of_a_sample_do_not_give_away_a_sorted_target(weald_run)
     sample.to_csv("t.csv", header=False)
     facts = weald_run("fit t.csv -t column_3 --no-header --model forest -o m.weald --json").facts
     assert facts["left_out_columns"] == {}
+
+
+def test_classes_that_are_equal_only_as_fractions_stay_apart(weald_run):
+    Path("t.csv").write_text("x,code\n" + "1,250.1\n2,250.10\n3,250\n4,250.0\n" * 5)
+    facts = weald_run("fit t.csv -t code --task classification --model forest -o m.weald --json").facts
+    assert facts["classes"] == ["250", "250.0", "250.1", "250.10"]
+    assert weald_run("evaluate m.weald t.csv --json").facts["accuracy"] == 1

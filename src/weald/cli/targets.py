@@ -97,6 +97,8 @@ def _are_amounts(values: pd.Series) -> bool:
 
 def _labels(cells: pd.Series, meanings: pd.Series) -> Array:
     """Each class in its first spelling; as integers if those print just so."""
+    if meanings.dtype.kind == "f" and (meanings % 1).any():
+        meanings = cells  # codes and versions: 1.10 is not 1.1
     positions, _ = pd.factorize(meanings)
     firsts: list[Any] = cells[~meanings.duplicated().to_numpy()].tolist()
     # Where a format stores types, a gap makes floats of whole numbers.
