@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 
+from benchmarks.tables import read_frame, shuffled
 from weald.cli.models import MODELS, make_model
 from weald.evaluation import compare, significance
 from weald.evaluation.peers import PEERS
 
 MOST_ROWS = 3000
+FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 # Scores are rounded as stored scores are, so that a model ties with its own stored row.
 DECIMALS = {"accuracy": 6, "log_loss": 5, "brier": 5}
 COLUMNS = ["model", "dataset", *DECIMALS, "seconds"]
@@ -38,8 +40,7 @@ def load_sets(
 
 
 def _protocol_rows(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
-    table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
-    kept = table.iloc[np.random.RandomState(0).permutation(len(table))[:MOST_ROWS]].reset_index(drop=True)
+    kept = shuffled(read_frame(path), MOST_ROWS)
     return kept.drop(columns="target"), np.unique(kept["target"].to_numpy(), return_inverse=True)[1]
 
 
@@ -51,8 +52,7 @@ def run_protocol(
     `models` and `options`, such as `n_jobs` and `results_dir`, go to `weald.compare`, which gives seed 0 to
     a model that has none. A failure is printed, and leaves no row.
     """
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    result = compare(models, load_sets(data, sets), cv=folds, random_state=0, **options)
+    result = compare(models, load_sets(data, sets), cv=FOLDS, random_state=0, **options)
     for failure in result.failures.itertuples():
         print(f"{failure.model} failed on {failure.dataset}: {failure.error}")
     # Each score is a mean over rows, so weighing the folds by their rows is the same as pooling them.

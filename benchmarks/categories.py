@@ -4,32 +4,25 @@ python -m benchmarks.categories DATA
 """
 
 import argparse
-import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import KFold
 
 import weald
-from benchmarks.accuracy import load_sets
+from benchmarks.accuracy import FOLDS, load_sets
+from benchmarks.tables import ordinal, read_sample, text_columns
+from benchmarks.timing import least_seconds
 from weald.evaluation import metrics, significance
 
 REGRESSIONS = ("regression/abalone", "regression/diamonds")
 FLIGHTS = "large/nyc_flights_delay"
 MOST_ROWS = 6000
 CLUTTER = {"500 useless levels": 500, "an identifier": 10**9}
-
-
-def text_columns(X: pd.DataFrame) -> list[str]:
-    return list(X.select_dtypes(exclude=["number", "bool"]))
-
-
-def ordinal(X: pd.DataFrame) -> pd.DataFrame:
-    codes = {name: X[name].astype("category").cat.codes.where(X[name].notna()) for name in text_columns(X)}
-    return X.assign(**codes)
 
 
 def one_hot(X: pd.DataFrame) -> pd.DataFrame:
@@ -39,19 +32,13 @@ def one_hot(X: pd.DataFrame) -> pd.DataFrame:
 CODINGS = {"weald": lambda X: X, "ordinal": ordinal, "one-hot": one_hot}
 
 
-def read(data: Path, name: str, n_rows: int | None = None) -> tuple[pd.DataFrame, np.ndarray]:
-    table = pd.read_csv(data / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
-    table = table.sample(frac=1, random_state=0)[:n_rows].reset_index(drop=True)
-    return table.drop(columns="target"), table["target"].to_numpy()
-
-
 def tasks(data: Path) -> Iterator[tuple[str, pd.DataFrame, np.ndarray, type]]:
     """The sets that have a text column of three levels or more."""
     for name, (X, y) in load_sets(data).items():
         if any(X[column].nunique() > 2 for column in text_columns(X)):
             yield name, X, y, weald.RandomForestClassifier
     for name in (*REGRESSIONS, FLIGHTS):
-        X, y = read(data, name, MOST_ROWS)
+        X, y = read_sample(data, name, MOST_ROWS)
         if len(set(y)) > 2:
             yield Path(name).name, X, y, weald.RandomForestRegressor
         else:
@@ -67,7 +54,7 @@ def cross_validate(kind: type, X: pd.DataFrame, y: np.ndarray) -> dict[str, floa
             predicted[test] = forest.fit(X.iloc[train], y[train]).predict(X.iloc[test])
         return {"score": metrics.regression_scores(y, predicted)["r2"]}
     shares = np.zeros((len(y), y.max() + 1))
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
+    for train, test in FOLDS.split(X, y):
         forest.fit(X.iloc[train], y[train])
         shares[np.ix_(test, forest.classes_)] = forest.predict_proba(X.iloc[test])
     return {
@@ -105,15 +92,17 @@ def compare_clutter(data: Path) -> None:
 
 
 def compare_times(data: Path) -> None:
+    def fit(forest, code, X, y):
+        forest.fit(code(X), y)
+
+    codes = CODINGS["weald"], CODINGS["ordinal"]
     small = load_sets(data, ["credit_g"])["credit_g"]
-    for name, (X, y), n_trees in (("credit_g", small, 100), ("flights", read(data, FLIGHTS), 10)):
+    for name, (X, y), n_trees in (("credit_g", small, 100), ("flights", read_sample(data, FLIGHTS), 10)):
         forest = weald.RandomForestRegressor if len(set(y)) > 2 else weald.RandomForestClassifier
-        seconds = dict.fromkeys(("weald", "ordinal"), np.inf)
-        for coding in [*seconds] * 3:
-            start = time.process_time()
-            forest(n_trees, random_state=0).fit(CODINGS[coding](X), y)
-            seconds[coding] = min(seconds[coding], time.process_time() - start)
-        print(f"{name}: a fit takes {seconds['weald'] / seconds['ordinal']:.2f} times that on ordinal codes")
+        ours, coded = least_seconds(
+            [partial(fit, forest(n_trees, random_state=0), code, X, y) for code in codes], 3
+        )
+        print(f"{name}: a fit takes {ours / coded:.2f} times that on ordinal codes")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 python -m benchmarks.comparison
 """
 
-import time
 from functools import partial
 
 import numpy as np
@@ -14,15 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
+from benchmarks.timing import least_seconds
 from weald import compare
 
 SAME_METRICS = ["accuracy", "neg_log_loss", "neg_brier_score", "balanced_accuracy", "f1_macro", "roc_auc_ovr"]
-
-
-def cpu_seconds(work) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
 
 
 def overhead() -> None:
@@ -32,7 +26,7 @@ def overhead() -> None:
         X, y = make_classification(rows, 10, n_informative=5, n_classes=3, random_state=0)
         ours = partial(compare, {"bayes": GaussianNB()}, (X, y), cv=folds, progress=False)
         theirs = partial(cross_validate, GaussianNB(), X, y, cv=folds, scoring=SAME_METRICS)
-        mine, other = np.min([(cpu_seconds(ours), cpu_seconds(theirs)) for _ in range(3)], axis=0)
+        mine, other = least_seconds([ours, theirs], 3)
         print(f"{rows} rows: {other / mine:.1f} times as fast as cross_validate")
 
 

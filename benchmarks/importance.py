@@ -4,8 +4,6 @@ python -m benchmarks.importance DATA
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +11,8 @@ from sklearn import ensemble
 from sklearn.inspection import permutation_importance
 
 import weald
-from benchmarks.categories import ordinal, read
+from benchmarks.tables import ordinal, read_sample
+from benchmarks.timing import least_seconds
 
 SETS = {
     "classification/credit_g": "RandomForestClassifier",
@@ -25,24 +24,17 @@ SETS = {
 MOST_ROWS = 10_000
 
 
-def seconds(work: Callable[[], object], n_runs: int) -> float:
-    times = []
-    for _ in range(n_runs):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def main(data: Path) -> None:
     for name, kind in SETS.items():
-        X, y = read(data, name, MOST_ROWS)
+        X, y = read_sample(data, name, MOST_ROWS)
         X, half = ordinal(X).to_numpy("float32"), len(y) // 2
         train, test = (X[:half], y[:half]), (X[half:], y[half:])
         ours, theirs = (getattr(library, kind)(random_state=0).fit(*train) for library in (weald, ensemble))
         ratios = [
-            seconds(partial(permutation_importance, theirs, *rows, n_repeats=5), 1)
-            / seconds(partial(ours.permutation_importance, *rows, held_out=held_out, n_repeats=5), 3)
+            least_seconds([partial(permutation_importance, theirs, *rows, n_repeats=5)], 1)[0]
+            / least_seconds([partial(ours.permutation_importance, *rows, held_out=held_out, n_repeats=5)], 3)[
+                0
+            ]
             for rows, held_out in ((train, False), (test, True))
         ]
         print(f"{name}, {half:,} x {X.shape[1]}: {ratios[0]:.0f}x out of bag, {ratios[1]:.0f}x held out")

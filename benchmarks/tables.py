@@ -1,4 +1,4 @@
-"""Tables for the speed benchmarks: public sets from a data folder, and seeded synthetic ones."""
+"""Tables for the benchmarks: public sets from a data folder, and seeded synthetic ones."""
 
 from pathlib import Path
 
@@ -7,10 +7,34 @@ import pandas as pd
 from sklearn.datasets import load_digits, make_classification
 
 
+def read_frame(path):
+    """Only an empty cell is missing: "NA" and "None" are levels in some sets."""
+    return pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
+
+
+def shuffled(frame, n_rows=None):
+    return frame.iloc[np.random.RandomState(0).permutation(len(frame))[:n_rows]].reset_index(drop=True)
+
+
+def read_sample(data, name, n_rows=None):
+    """Shuffled rows of the set at `name`, such as "regression/abalone", as a frame and its target."""
+    frame = shuffled(read_frame(Path(data) / f"{name}.csv.gz"), n_rows)
+    return frame.drop(columns="target"), frame["target"].to_numpy()
+
+
+def text_columns(X):
+    return list(X.select_dtypes(exclude=["number", "bool"]))
+
+
+def ordinal(X):
+    codes = {name: X[name].astype("category").cat.codes.where(X[name].notna()) for name in text_columns(X)}
+    return X.assign(**codes)
+
+
 def read_set(data, name):
     """A public set as float32, with categories as codes and missing cells as -1."""
     (path,) = Path(data).glob(f"*/{name}.csv.gz")
-    frame = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
+    frame = read_frame(path)
     for column in frame.select_dtypes(exclude="number"):
         frame[column] = frame[column].astype("category").cat.codes
     y = frame.pop("target").to_numpy()

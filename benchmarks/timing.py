@@ -3,6 +3,7 @@
 import gc
 import time
 
+import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
@@ -17,6 +18,16 @@ def best_seconds(call, clock=time.process_time, budget=1.0):
         result = call()
         seconds.append(clock() - start)
     return min(seconds), result
+
+
+def least_seconds(jobs, repeats):
+    """Each job's shortest processor time. The jobs take turns, so that other load falls on all alike."""
+    seconds = np.empty((repeats, len(jobs)))
+    for turn, i in np.ndindex(seconds.shape):
+        began = time.process_time()
+        jobs[i]()
+        seconds[turn, i] = time.process_time() - began
+    return seconds.min(axis=0)
 
 
 def print_ratios(title, rows):

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification
-from sklearn.model_selection import StratifiedKFold
 
-from benchmarks.accuracy import DECIMALS, load_sets
+from benchmarks.accuracy import DECIMALS, FOLDS, load_sets
+from benchmarks.timing import least_seconds
 from benchmarks.vote_variants import DROPOUTS, STUDIES, TOP_K, all_variants
 from weald import RandomForestClassifier, WeightedForestClassifier
 from weald.evaluation import significance
@@ -53,7 +53,7 @@ def score_set(X, y, studies):
     """A row for each variant, under the accuracy protocol."""
     counts = np.bincount(y)
     pooled = defaultdict(lambda: np.zeros((len(y), len(counts))))
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
+    for train, test in FOLDS.split(X, y):
         classes, labels = np.unique(y[train], return_inverse=True)
         for name, found in all_variants(X.iloc[train], labels, X.iloc[test], studies).items():
             pooled[name][np.ix_(test, classes)] = found
@@ -115,16 +115,6 @@ def rare_classes(scores):
         if name in briers and "forest" in briers
     ]
     return markdown(["Model", "Brier score of the rarest class", "Lower than the plain forest's on"], rows)
-
-
-def least_seconds(jobs, repeats):
-    """Processor time. The jobs take turns, so that other load falls on all alike."""
-    seconds = np.empty((repeats, len(jobs)))
-    for turn, i in np.ndindex(seconds.shape):
-        began = time.process_time()
-        jobs[i]()
-        seconds[turn, i] = time.process_time() - began
-    return seconds.min(axis=0)
 
 
 def cost_rows(n_rows, n_classes):
