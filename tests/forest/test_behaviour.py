@@ -183,10 +183,12 @@ def test_weights_are_routed(name):
     with sklearn.config_context(enable_metadata_routing=True):
         model = small(name).set_fit_request(sample_weight="w").set_score_request(sample_weight=False)
         folds = [(np.arange(100), np.arange(100, 120))]
-        result = cross_validate(
-            make_pipeline(model), X, y, cv=folds, params={"w": weights}, return_estimator=True
-        )
-    assert_same_trees(result["estimator"][0][-1], small(name).fit(X[:100], y[:100], weights[:100]))
+        result = cross_validate(model, X, y, cv=folds, params={"w": weights}, return_estimator=True)
+        piped = make_pipeline(model).fit(X[:100], y[:100], w=weights[:100])
+    expected = small(name).fit(X[:100], y[:100], weights[:100])
+    assert_same_trees(result["estimator"][0], expected)
+    assert_same_trees(piped[-1], expected)
+    assert result["test_score"][0] == expected.score(X[100:120], y[100:120])
 
 
 @pytest.mark.parametrize("name", NAMES)
