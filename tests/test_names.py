@@ -2,8 +2,11 @@
 
 import ast
 import inspect
+import re
 from importlib import import_module
 from pathlib import Path
+
+import pytest
 
 import weald
 
@@ -15,3 +18,9 @@ def test_editors_see_every_public_name():
     imported = {alias.asname: import_module(line.module) for line in block.body for alias in line.names}
     assert sorted(imported) == sorted(weald.__all__)
     assert all(getattr(module, name) is getattr(weald, name) for name, module in imported.items())
+
+
+@pytest.mark.parametrize("name", weald.__all__)
+def test_the_reference_has_every_name_and_parameter(name):
+    words = set(re.findall(r"\w+", REFERENCE.read_text()))
+    assert {name, *inspect.signature(getattr(weald, name)).parameters} <= words
