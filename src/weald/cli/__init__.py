@@ -1,6 +1,7 @@
 """The command line. A command imports what is heavy inside its function, so that `--help` is quick."""
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -46,6 +47,10 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Importing makes a million lasting objects. Searching them for cycles, then and at exit, is wasted time.
     gc.set_threshold(200_000, 20, 20)
+    if sys.argv[1:2] in (["predict"], ["evaluate"]):
+        # A model is written to memory once. Huge pages save little on that, and a virtual machine is slow to
+        # supply fresh ones.
+        os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
