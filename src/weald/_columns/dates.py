@@ -8,9 +8,10 @@ import pandas as pd
 _TIME = r"(?:(?:T|,? +)\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
-_YEAR_FIRST = r"[12]\d{3}(?:-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?"
+_YEAR = r"(?:[12]\d{3}|9999)"  # databases write 9999-12-31 for "no end"
+_YEAR_FIRST = _YEAR + r"(?:-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?"
 # With a short year, dots and dashes need two digits throughout: 1.2.10 is a version.
-_YEAR_LAST = r"(?:\d\d?[-/.]\d\d?[-/.][12]\d{3}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d)"
+_YEAR_LAST = rf"(?:\d\d?[-/.]\d\d?[-/.]{_YEAR}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d)"
 _NAMED = (
     rf"(?:[a-z]{{3,9}},? )?(?:{_DAY}[- /]?{_MONTH}[- /,]*|{_MONTH}[- ]{_DAY}(?:, ?|[- ]))(?:\d{{4}}|\d\d)"
 )

@@ -35,10 +35,13 @@ def explain(
 
     import weald
     from weald.cli.saved import SavedModel
+    from weald.io.tables import match_columns
 
     saved = SavedModel.load(model, jobs)
     X, y = saved.read_labelled(table, target, reading)
     y = pd.Series(y, name=target or saved.target)
+    if column and hasattr(saved.estimator, "feature_names_in_"):
+        column = list(match_columns(column, X.columns).values())
     result = weald.explain(saved.estimator, X, y, columns=column, held_out=held_out, random_state=seed)
     if output:
         result.save_html(output)

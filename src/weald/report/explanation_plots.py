@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from weald.evaluation.explaining import Explanation, wording
 from weald.report.svg import BLUE, GREY, INK, ORANGE, label, new_figure, plot
 
+_LAST_YEAR_DRAWN = 2999  # 9999-12-31 means "no end", and a time axis cannot reach past it
 _CURVE_COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00")
 MOST_CURVES = len(_CURVE_COLOURS)
 _MOST_POINTS = 1500
@@ -151,6 +152,8 @@ def _outputs_shown(result: Explanation) -> list[int]:
 
 def _draw_curves(axes: Axes, curve: pd.DataFrame) -> None:
     index, places = curve.index, curve.index
+    if isinstance(index, pd.DatetimeIndex) and index.max().year > _LAST_YEAR_DRAWN:
+        index = pd.CategoricalIndex(index.strftime("%Y-%m-%d"))
     if are_levels := isinstance(index, pd.CategoricalIndex):
         places, names = np.arange(len(index)), [label(level, 18) for level in index]
         slanted = max(map(len, names)) * len(names) > 32
