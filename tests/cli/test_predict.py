@@ -111,3 +111,8 @@ def test_evaluate_agrees_with_scikit_learn_and_counts_unseen_classes(weald_run, 
     assert "trained on this table" not in outcome.err
     plants.assign(kind="x").to_csv("new.csv", index=False)
     weald_run("evaluate m.weald new.csv").refused("'x'", "'tall'")
+
+
+def test_a_dash_is_standard_output(weald_run, plants):
+    weald_run("fit plants.csv -t kind --model forest -o m.weald")
+    assert weald_run("predict m.weald plants.csv -o -") == weald_run("predict m.weald plants.csv")

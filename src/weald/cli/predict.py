@@ -43,6 +43,7 @@ def predict(
     from weald.cli.saved import SavedModel
     from weald.io.atomic import atomic_write
 
+    output = None if str(output) == "-" else output
     options.check_output(output, [model, table])
     if output and output.suffix.lower() in _NOT_CSV:
         raise ValueError(f"{output}: predictions are written as plain CSV, so name the file .csv.")
