@@ -347,3 +347,11 @@ def test_libsvm(tmp_path, write):
     assert values(read_table(tmp_path / "t", columns=["feature_3"])) == {"feature_3": [0, 0]}
     with pytest.raises(TableError, match="too many for a dense table"):
         read_table(write("1 2000000000:1\n"))
+
+
+def test_amounts_in_two_currencies_are_not_one_kind_of_number(tmp_path):
+    file = tmp_path / "t.csv"
+    file.write_text("price,n\n$5,1\n¥500,2\n7,3\n¥600,4\n", encoding="utf-8")
+    assert read_table(file)["price"].tolist() == ["$5", "¥500", "7", "¥600"]
+    with pytest.raises(TableError, match="'¥500' in row 3"):
+        read_table(file, kinds={"price": "number"})

@@ -140,6 +140,10 @@ def _undecorated(texts: pa.Array, with_unit: bool) -> pa.Array:
         units = pc.unique(pc.extract_regex(texts.drop_null(), rf"\d(?P<unit>{_UNIT})").flatten()[0])
         if len(units) == 1 and units.null_count == 0:
             texts = pc.replace_substring_regex(texts, _UNIT, "")
+    currencies = pc.unique(pc.extract_regex(texts, f"(?P<sign>{_CURRENCY})").flatten()[0]).drop_null()
+    if len(currencies) > 1:  # $5 is not €5
+        others = "|".join(map(re.escape, currencies[1:].to_pylist()))
+        texts = pc.if_else(pc.match_substring_regex(texts, others), None, texts)
     for pattern, replacement in _REWRITES:
         texts = pc.replace_substring_regex(texts, pattern, replacement)
     return texts
