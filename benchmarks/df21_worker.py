@@ -12,4 +12,6 @@ if __name__ == "__main__":
     model = CascadeForestClassifier(max_layers=int(sys.argv[2]), n_jobs=1, random_state=0, verbose=0)
     started = time.process_time()
     model.fit(arrays["X"], arrays["y"])
+    if "X_test" in arrays:
+        model.predict_proba(arrays["X_test"])
     print(json.dumps(time.process_time() - started))

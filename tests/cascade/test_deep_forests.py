@@ -30,6 +30,7 @@ each_variant = pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANT
 
 def deep(kind=DeepForestClassifier, **options):
     small = {"members": ["random", "extra"], "n_trees": 30, "max_levels": 3, "patience": None}
+    small |= {"row_weights": None} if kind is DeepForestClassifier else {}
     return kind(**small | {"blend": False, "random_state": 0} | options)
 
 

@@ -17,7 +17,7 @@ from weald.cascade.members import ForestVoter
 from .estimator_checks import resampling_differs
 
 KINDS = DeepForestClassifier, DeepForestRegressor
-SPECIAL = ["rotated", "discriminant"]
+SPECIAL = ["rotated", "discriminant", "kernel", "boosted"]
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -178,6 +178,10 @@ def test_saved_models_answer_the_same(kind, mixed, tmp_path):
         ("rotated", lambda voter: voter.design, "sources", lambda sources: sources + 1),
         ("discriminant", lambda voter: voter.views[0], "weights", lambda weights: np.tile(weights, 2)),
         ("discriminant", lambda voter: voter.views[0], "weights", lambda weights: weights[1:]),
+        ("kernel", lambda voter: voter, "landmarks", lambda landmarks: np.tile(landmarks, 2)),
+        ("kernel", lambda voter: voter, "weights", lambda weights: np.tile(weights, 2)),
+        ("boosted", lambda voter: voter, "outputs", lambda outputs: outputs[1:]),
+        ("boosted", lambda voter: voter, "crowded", lambda _: {99: np.arange(3)}),
     ],
 )
 def test_members_that_do_not_fit_together_are_refused(name, part, field, spoil, mixed, tmp_path):

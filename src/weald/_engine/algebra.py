@@ -6,7 +6,8 @@ from .._kernels.algebra import combine_rows, eliminate
 from .._kernels.toolkit.lanes import LANES
 from .buffers import Array, flat
 
-_TERMS_AT_ONCE = 256  # keeps a stretch of the source in the first-level cache
+_BLOCK = 64
+_TERMS_AT_ONCE = 128  # keeps a stretch of the source in the first-level cache
 
 
 def _whole_lanes(size: int) -> int:
@@ -26,11 +27,16 @@ def combine(weights: Array, source: Array, picks: Array | None = None) -> Array:
 
 
 def products(columns: Array) -> Array:
-    """`columns @ columns.T` in float64."""
-    total = np.zeros((len(columns), len(columns)))
+    """`columns @ columns.T` in float64. Only the upper blocks are computed."""
+    size = len(columns)
+    total = np.zeros((size, size))
     for first in range(0, columns.shape[1], _TERMS_AT_ONCE):
-        part = columns[:, first : first + _TERMS_AT_ONCE].astype(np.float64)
-        total += combine(part, part.T)
+        part = np.ascontiguousarray(columns[:, first : first + _TERMS_AT_ONCE], np.float64)
+        for left in range(0, size, _BLOCK):
+            right = left + _BLOCK
+            total[:right, left:right] += combine(part[:right], part[left:right].T)
+    for left in range(_BLOCK, size, _BLOCK):
+        total[left : left + _BLOCK, :left] = total[:left, left : left + _BLOCK].T
     return total
 
 

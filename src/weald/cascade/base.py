@@ -21,7 +21,7 @@ from ..forest.checks import BOOLEAN, NONE, Rule, all_or_nothing, check_parameter
 from .depth import NESTED_FOLDS, NestedScores, Stopping, grow_levels, may_leak
 from .growth import Growth, Plan
 from .level import Passage
-from .recipes import Recipe
+from .recipes import Recipe, count_trees, default_levels
 from .task import Task, by_rows
 from .twins import find_twins, twin_blocks
 
@@ -29,7 +29,7 @@ CASCADE_RULES = {
     "members": Rule("a non-empty list", lambda value: isinstance(value, list | tuple) and len(value) > 0)
     | one_of("auto"),
     "blend": BOOLEAN,
-    "n_trees": integer(1),
+    "n_trees": integer(1) | one_of("auto"),
     "cv": integer(2) | NONE,
     "max_levels": integer(1) | one_of("auto"),
     "patience": integer(1) | NONE,
@@ -54,7 +54,7 @@ def usable_weights(weights: Array | None) -> tuple[Array | None, Array | None]:
 class BaseDeepForest(TableEstimator):
     members: Any = "auto"
     blend: bool = True
-    n_trees: int = 100
+    n_trees: int | str = "auto"
     criterion: str
     cv: int | None = None
     max_levels: int | str = "auto"
@@ -75,12 +75,12 @@ class BaseDeepForest(TableEstimator):
         started = time.monotonic()
         check_parameters(self, self._rules)
         given = self._learn_task(X, y, sample_weight, groups)
-        plan, random = self._plan(given), check_random_state(self.random_state)
+        random = check_random_state(self.random_state)
         task, twins = given, find_twins(given)
         if task.groups is None:
             task = replace(task, groups=twin_blocks(twins, random))
         apart = np.random.RandomState(draw_seeds(random, 1)[0])  # how levels are scored changes no tree
-        leaks = may_leak(task, twins)
+        plan, leaks = self._plan(task), may_leak(task, twins)
         stopping = Stopping(self._most_levels(plan, leaks), self.patience, self.time_limit)
         nests = (leaks and stopping.max_levels > 1) if self.nested_scores == "auto" else self.nested_scores
         folds = given.deal_folds(NESTED_FOLDS, apart) if nests else None
@@ -99,8 +99,13 @@ class BaseDeepForest(TableEstimator):
         return self.max_levels
 
     def _plan(self, task: Task) -> Plan:
-        recipe = Recipe(self.n_trees, self.criterion, bool(task.n_classes), *task.X.shape)
-        return Plan(recipe.levels(self.members), self.n_jobs, bool(self.blend))
+        n_trees = count_trees(len(task)) if isinstance(self.n_trees, str) else self.n_trees
+        n_outputs = 1 if task.n_classes == 2 else task.targets.width
+        recipe = Recipe(n_trees, self.criterion, bool(task.n_classes), len(task), task.X.shape[1], n_outputs)
+        levels = (
+            default_levels(recipe, task) if isinstance(self.members, str) else recipe.levels(self.members)
+        )
+        return Plan(levels, self.n_jobs, bool(self.blend))
 
     def _learn_task(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Task:
         X, self._inputs = learn_inputs(self, X, self.categorical_features)

@@ -89,7 +89,7 @@ class DeepForestClassifier(ClassifierMixin, BaseDeepForest):
     screening_error: float = 1 / 3
     keep_mistakes: bool = True
     max_growth: float = 1.0
-    row_weights: Any = None
+    row_weights: Any = "1-sqrt(p)"
     weight_strategy: str = "split"
     exit_threshold: float | None = None
     class_weight: Any = None

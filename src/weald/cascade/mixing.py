@@ -9,7 +9,9 @@ from .._engine.buffers import Array
 from ..weighting.blend import Blend, fit_blend, fit_shares, mix
 from .task import Task
 
-_PULL = 3.0  # towards equal shares, in squared errors of one row
+# Towards equal shares, in the squared errors of one row. Held-out vectors are noisier than those of new rows,
+# so they make too much of small differences between members.
+_PULL = 15.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Shares:
 
 def weigh_members(task: Task, votes: list[Array]) -> Blend | Shares:
     if task.n_classes:
-        return fit_blend(votes, task.labels, task.weights)
+        return fit_blend(votes, task.labels, task.weights, _PULL)
     errors = (np.stack(votes) - task.truth) / task.unit
     if task.weights is not None:
         errors *= np.sqrt(task.weights)[:, None]

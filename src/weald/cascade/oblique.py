@@ -15,7 +15,7 @@ from .._engine.table import Table
 from .._engine.threads import count_threads, run_tasks
 from .._engine.trees import Trees
 from .bags import within_bag, within_rows
-from .design import Design
+from .design import Design, dense_rows
 from .members import ForestMember, Voter
 from .task import Task, beside
 
@@ -59,12 +59,6 @@ class ObliqueVoter:
             return sum(means, np.zeros(1)) / len(self.views)
 
         return np.concatenate(run_tasks(block, range(0, X.shape[0], _ROWS_A_BLOCK), count_threads(n_jobs)))
-
-
-def dense_rows(X: Any, first: int, n_rows: int) -> Array:
-    """A model that was fitted on a dense table may still be asked about a sparse one."""
-    rows = X[first : first + n_rows]
-    return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
 def rotation(designed: Array, random: np.random.Generator) -> tuple[Array, Array]:

@@ -98,6 +98,11 @@ class Task:
         return self.draw_factors if self.weights is None else self.weights * self.draw_factors
 
     @cached_property
+    def mean_one_weights(self) -> Array:
+        """The user's weights, for members that draw no bootstrap."""
+        return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
+
+    @cached_property
     def prior(self) -> Array:
         """The class shares, or the mean: the vector of a row about which nothing is known."""
         if not self.n_classes:

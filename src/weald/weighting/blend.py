@@ -47,12 +47,14 @@ def fit_shares(errors: Array, pull: float = _PULL) -> Array:
     return shares / shares.sum()
 
 
-def fit_blend(vectors: Sequence[Array], labels: Array, row_weights: Array | None = None) -> Blend:
+def fit_blend(
+    vectors: Sequence[Array], labels: Array, row_weights: Array | None = None, pull: float = _PULL
+) -> Blend:
     """Each voter gives rows x classes for rows that it never saw. Rows with any NaN are skipped."""
     errors = np.array(vectors, np.float64)
     usable = ~np.isnan(errors.sum(axis=0).sum(axis=1))
     errors[:, np.arange(len(labels)), labels] -= 1
     errors[:, ~usable] = 0
     errors *= np.sqrt(usable_weights(usable, row_weights))[:, None]
-    shares = fit_shares(errors.reshape(len(errors), -1))
+    shares = fit_shares(errors.reshape(len(errors), -1), pull)
     return Blend(shares, fit_calibration(mix(shares, vectors), labels, row_weights))

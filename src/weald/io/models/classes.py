@@ -38,6 +38,8 @@ ADDRESSES = {
     "ObliqueVoter": "weald.cascade.oblique:ObliqueVoter",
     "View": "weald.cascade.oblique:View",
     "Design": "weald.cascade.design:Design",
+    "BoostedVoter": "weald.cascade.boosted:BoostedVoter",
+    "KernelVoter": "weald.cascade.kernel:KernelVoter",
     "Shares": "weald.cascade.mixing:Shares",
     "Gate": "weald.cascade.screening:Gate",
     "Scan": "weald.cascade.scanning:Scan",

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from weald._engine.trees import Trees
+from weald.cascade.boosted import BoostedVoter
 from weald.cascade.design import Design
+from weald.cascade.kernel import KernelVoter
 from weald.cascade.members import ForestVoter
 from weald.cascade.oblique import ObliqueVoter, View
-from weald.io.models.checks import _is_vector
+from weald.io.models.checks import _is_count, _is_vector
 from weald.io.models.errors import require
 
 
@@ -54,3 +56,31 @@ def _check_oblique(voter: ObliqueVoter, n_columns: int, width: int) -> None:
             shaped = _is_table(picks, "i") and picks.shape == view.weights.shape
             require(shaped and 0 <= picks.min() <= picks.max() < size, "a view has bad columns")
         check_trees(view.trees, len(view.weights) + (n_columns if picks is None else 0), width)
+
+
+def _check_scale(voter: BoostedVoter | KernelVoter, size: int) -> None:
+    scaled = voter.scales is None or _is_vector(voter.scales, "f", size)
+    require(scaled and _is_vector(voter.offsets, "f", size), "a member's scale does not fit its outputs")
+
+
+@check_voter.register
+def _check_boosted(voter: BoostedVoter, n_columns: int, width: int) -> None:
+    n_outputs = 1 if width == 2 and voter.scales is None else width
+    counted = isinstance(voter.outputs, list) and len(voter.outputs) == n_outputs
+    require(counted and _is_count(voter.n_chains, 2**31), "boosted trees do not fit their outputs")
+    _check_scale(voter, n_outputs)
+    for trees in voter.outputs:
+        check_trees(trees, n_columns, 1)
+    for column, frequent in voter.crowded.items():
+        listed = len(frequent) and _is_vector(frequent, "i", len(frequent))
+        require(listed and column in range(n_columns), "a bad list of frequent categories")
+
+
+@check_voter.register
+def _check_kernel(voter: KernelVoter, n_columns: int, width: int) -> None:
+    _check_design(voter.design, n_columns)
+    _check_scale(voter, width)
+    placed = _is_table(voter.landmarks, "f") and voter.landmarks.shape[1] == len(voter.design)
+    require(placed and isinstance(voter.sharpness, float) and voter.sharpness > 0, "bad landmarks")
+    weighted = _is_table(voter.weights, "f") and voter.weights.shape == (width, len(voter.landmarks))
+    require(weighted, "the landmarks and their weights disagree")
