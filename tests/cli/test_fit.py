@@ -155,3 +155,10 @@ def test_classes_that_are_equal_only_as_fractions_stay_apart(weald_run):
     facts = weald_run("fit t.csv -t code --task classification --model forest -o m.weald --json").facts
     assert facts["classes"] == ["250", "250.0", "250.1", "250.10"]
     assert weald_run("evaluate m.weald t.csv --json").facts["accuracy"] == 1
+
+
+def test_a_column_of_lists_can_be_ignored(weald_run, plants):
+    plants.assign(notes=[[1, 2]] * len(plants)).to_parquet("plants.parquet")
+    line = "fit plants.parquet -t kind --model forest -o m.weald"
+    weald_run(line).refused("'notes'")
+    assert weald_run(f"{line} --ignore notes --json").facts["left_out_columns"]["notes"] == "ignored"

@@ -73,7 +73,8 @@ def read_training_table(
     unused = dict.fromkeys(ignore, "ignored") | ({group: "groups"} if group else {})
     if target in (*unused, *keep, *categories):
         raise ValueError(f"{target!r} is the target, so no other option can name it.")
-    kinds = dict.fromkeys(categories, "category") | dict.fromkeys(unused, TEXT)
+    # Any column can be read as labels, even one of lists.
+    kinds = dict.fromkeys([*categories, *ignore], "category") | ({group: TEXT} if group else {})
     X = read_table(path, kinds=kinds | {target: kind_of_target(task)}, **vars(reading))
     column = understand_target(X.pop(target), task, path, reading)
     if column.task == "classification" and (column.values == column.values[0]).all():
@@ -103,7 +104,7 @@ def read_training_table(
 def _holds_labels(values: pd.Series) -> bool:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return not values.cat.ordered
-    return pd.api.types.is_string_dtype(values)
+    return values.dtype.kind == "O" and pd.api.types.infer_dtype(values) == "string"
 
 
 def _named(names: list[str], X: pd.DataFrame, path: Path) -> Iterable[str]:
