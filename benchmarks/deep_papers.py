@@ -1,6 +1,6 @@
 """The adaptive deep forest paper's tables and plots, rerun (docs/deep-forest-papers.md).
 
-    python -m benchmarks.deep_papers DATA --results FOLDER --plot trees.svg
+    python -m benchmarks.deep_papers DATA --results FOLDER --plot trees.png
 
 Finished fits are kept in FOLDER, so a run can be stopped and resumed. Empty it after changing weald.
 """
@@ -149,7 +149,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--sets", nargs="+", help="only these sets")
     parser.add_argument("--splits", type=int, default=10, help="the large sets get at most 3")
     parser.add_argument("--trees", type=int, default=30, help="for each forest and fold")
-    parser.add_argument("--large-trees", type=int, default=15, help="the same on the five large sets")
+    parser.add_argument("--large-trees", type=int, default=10, help="the same on the five large sets")
     parser.add_argument("--reviews", type=int, default=5000, help="of IMDB's 25,000")
     args = parser.parse_args(arguments)
     published = read_published(args.data)

@@ -25,7 +25,7 @@ from benchmarks.accuracy import print_report, run_protocol, with_stored
 from benchmarks.deep_papers import load
 from weald import DeepForestClassifier, MultiGrainedScanner
 
-TIMED_SETS = ["ionosphere", "car", "yeast", "spambase", "optdigits", "magic", "letter", "adult"]
+TIMED_SETS = ["ionosphere", "car", "yeast", "spambase", "optdigits", "magic"]
 INPUTS = ["both", "vectors", "pixels"]
 TIMED_LEVELS = 2  # DF21 waits for two levels without gain, so it always grows both
 
