@@ -91,8 +91,15 @@ def test_every_class_keeps_its_least_confident_rows_and_mistakes_may_stay():
 
 def test_screened_rows_keep_their_vectors_and_forests_grow():
     X, y = load_digits(return_X_y=True)
-    options = {"n_trees": 20, "max_levels": 3, "patience": None, "screening": 0.6, "max_growth": 2}
-    model = DeepForestClassifier(**options, random_state=0).fit(X[:1000], y[:1000])
+    options = {
+        "n_trees": 20,
+        "max_levels": 3,
+        "patience": None,
+        "screening": 0.6,
+        "max_growth": 2,
+        "cv": None,
+    }
+    model = DeepForestClassifier.as_published("gcforest", **options, random_state=0).fit(X[:1000], y[:1000])
     assert model.level_rows_[0] == 1000 > 2 * model.level_rows_[1] > 2 * model.level_rows_[2]
     assert [len(level.voters[0].trees) for level in model._levels] == [20, 40, 40]
     first, _, last = model.staged_predict_proba(X[1000:])
