@@ -53,6 +53,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "dask":  # an extra, so not among the names that `import *` loads
+        return import_module("weald.dask")
     if name not in _HOMES:
         raise AttributeError(f"module 'weald' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(_HOMES[name]), name)

@@ -51,11 +51,16 @@ def mark_rows(hashes: Array, seeds: Array = _NO_SEEDS) -> Array:
     return np.concatenate([[_digest(hashes, seeds)], _lowest(hashes)])
 
 
+def mark_some_rows(hashes: Array) -> Array:
+    """For a model whose trees saw different rows, so that no table is the training table of them all."""
+    return np.concatenate([[np.uint64(0)], _lowest(hashes)])
+
+
 def extend_marks(marks: Array, hashes: Array, old_seeds: Array, seeds: Array) -> Array:
     """After a warm start. If the rows have changed, no table is the training table of every tree."""
     if are_training_rows(marks, hashes, old_seeds):
         return mark_rows(hashes, seeds)
-    return np.concatenate([[np.uint64(0)], _lowest(np.union1d(marks[1:], hashes))])
+    return mark_some_rows(np.union1d(marks[1:], hashes))
 
 
 def are_training_rows(marks: Array | None, hashes: Array, seeds: Array = _NO_SEEDS) -> bool:

@@ -14,7 +14,7 @@ from .pruning import pruned
 from .samples import WeightRange
 from .searches import counting_search, sweeping_search
 from .settings import UNLIMITED, Settings
-from .table import Table
+from .table import Table, columns_of, without_room
 from .targets import Targets
 from .tree_arrays import compact, expand
 from .trees import Trees, place_keys
@@ -65,7 +65,12 @@ class Grower:
         self._idle: list[_Workspace] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_idle": []}
+        """A copy has its own scratch and its own stop flag."""
+        own = {"columns": without_room(self.columns, self.n_rows), "_idle": [], "_stop": None}
+        return vars(self) | own
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, columns=columns_of(*state["columns"]), _stop=np.zeros(1, np.int32))
 
     def abandon(self) -> None:
         """Make running and later calls of `grow` raise at the next node."""

@@ -9,7 +9,7 @@ from .._kernels.columns import COLUMN, UNRANKED, Columns
 from .._kernels.keys import HIGHEST_KEY
 from .._kernels.ranking import rank_columns, transpose_to_keys
 from .._kernels.toolkit.lanes import LANES
-from .buffers import Array, flat, strided
+from .buffers import Array, flat, starts, strided
 from .categories import Categories
 from .threads import run_tasks
 
@@ -34,11 +34,15 @@ def float_keys(values: Array) -> Array:
     return keys.reshape(values.shape)
 
 
+def columns_of(info: Array, keys: Array, values: Array, stored_rows: Array) -> Columns:
+    return Columns(info, keys.view(np.uint8), keys.view(np.uint16), keys, values, _NO_INTEGERS, stored_rows)
+
+
 def _unranked(n_columns: int, keys: Array, values: Array, stored_rows: Array) -> Columns:
     info = np.zeros(n_columns, COLUMN)
     info["values_at"], info["order_at"], info["width"], info["tie_rate"] = UNRANKED, -1, 4, 1.0
     info["missing_key"] = info["close_span"] = HIGHEST_KEY
-    return Columns(info, keys.view(np.uint8), keys.view(np.uint16), keys, values, _NO_INTEGERS, stored_rows)
+    return columns_of(info, keys, values, stored_rows)
 
 
 def _sparse_columns(X: Any) -> Columns:
@@ -79,6 +83,23 @@ def _dense_columns(X: Array, ranked: bool, n_spare_values: int, n_threads: int) 
     return columns
 
 
+def without_room(columns: Columns, n_rows: int) -> tuple[Array, Array, Array, Array]:
+    """What `columns_of` needs, with one store of keys and none of the room for the worst case."""
+    if len(columns.stored_rows):
+        return columns.info, columns.wide, columns.values, columns.stored_rows
+    info = columns.info.copy()
+    widths, ranked = info["width"].astype(np.int64), info["values_at"] != UNRANKED
+    ends = starts(-(-n_rows * widths // 4) * 4)  # in bytes; every column starts on a whole int32
+    keys, values = np.zeros(ends[-1], np.uint8), [np.empty(0, np.float32)]
+    for source, target, size in zip(info["start"] * widths, ends, n_rows * widths, strict=False):
+        keys[target : target + size] = columns.narrow[source : source + size]
+    for at, missing_key in info[["values_at", "missing_key"]][ranked].tolist():
+        values += [columns.values[at - 1 : at + missing_key + 1], np.full(1, np.nan, np.float32)]
+    info["start"] = ends[:-1] // widths
+    info["values_at"][ranked] = starts(info["missing_key"][ranked] + 3)[:-1] + 1
+    return info, keys.view(np.int32), np.concatenate(values), columns.stored_rows
+
+
 class Table:
     """`X` is a float32 array or a sparse matrix, without infinities.
 
@@ -92,6 +113,10 @@ class Table:
         self.is_sparse = issparse(X)
         self.categories = Categories.of(X, n_levels)
         self._columns: dict[bool, Columns] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A `Grower` takes along the columns that it needs."""
+        return {**vars(self), "_columns": {}}
 
     def columns(self, ranked: bool, n_threads: int = 1) -> Columns:
         """Dense ranks serve the best splitter; the random one, and sparse tables, use float keys."""

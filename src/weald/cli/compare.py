@@ -1,5 +1,6 @@
 """`weald compare`: our models and other libraries' on the same folds of some tables."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,6 +8,7 @@ from typer import Argument, Option
 
 import weald
 from weald.cli import options
+from weald.cli.cluster import connected
 from weald.cli.console import note, show
 from weald.cli.models import MODELS, make_model, our_models
 
@@ -46,6 +48,7 @@ def compare(
     category: options.Categories = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
     reading: options.Reading,
 ) -> None:
@@ -57,26 +60,28 @@ def compare(
 
     tables, names = _tables_and_models(tables, models or [])
     options.check_output(output, tables)
-    data = {}
-    for name, path in _named(tables).items():
-        data[name] = read_training_table(
-            path, target, task, reading, ignore=ignore, keep=keep, categories=category, group=group
+    with connected(scheduler) as client:
+        data = {}
+        for name, path in _named(tables).items():
+            data[name] = read_training_table(
+                path, target, task, reading, ignore=ignore, keep=keep, categories=category, group=group
+            )
+            for line in [f"the task is {data[name].task}.", *data[name].omissions()]:
+                note(f"{name}: {line}")
+        shared_task, threads = _shared_task(data), effective_n_jobs(jobs)
+        names = names or [*our_models(shared_task), *installed_peers()]
+        # Here folds take turns and every model gets all threads, so that the times can be compared.
+        run = partial(weald.dask.compare, client=client) if client else weald.compare
+        result = run(
+            {name: make_model(name, shared_task, random_state=seed, n_jobs=threads) for name in names},
+            {name: (table.X, table.y, table.groups) for name, table in data.items()},
+            cv=folds,
+            repeats=repeats,
+            ordered=ordered,
+            metric=metric,
+            results_dir=results,
+            random_state=seed,
         )
-        for line in [f"the task is {data[name].task}.", *data[name].omissions()]:
-            note(f"{name}: {line}")
-    shared_task, threads = _shared_task(data), effective_n_jobs(jobs)
-    names = names or [*our_models(shared_task), *installed_peers()]
-    # Folds take turns and every model gets all threads, so that the times can be compared.
-    result = weald.compare(
-        {name: _entrant(name, shared_task, seed, threads) for name in names},
-        {name: (table.with_labels_by_dtype(), table.y, table.groups) for name, table in data.items()},
-        cv=folds,
-        repeats=repeats,
-        ordered=ordered,
-        metric=metric,
-        results_dir=results,
-        random_state=seed,
-    )
     _report(result, output, as_json)
 
 

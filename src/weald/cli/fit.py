@@ -11,6 +11,7 @@ from typer import Option
 
 import weald
 from weald.cli import options
+from weald.cli.cluster import connected, open_folder
 from weald.cli.console import counted, listed, show
 from weald.cli.models import MODELS, make_model
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from weald.cli.training import TrainingTable
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
+_FITTED_IN_SHARES = ("forest", "extra-trees")  # the others need their table in memory
 
 
 @options.reads_tables
@@ -36,6 +38,10 @@ def fit(
     category: options.Categories = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
+    rows_per_tree: Annotated[
+        int | None, Option(min=1, metavar="N", help="For a folder on a cluster. Default: what fits a worker.")
+    ] = None,
     as_json: options.AsJson = False,
     reading: options.Reading,
 ) -> None:
@@ -46,21 +52,24 @@ def fit(
     if model not in MODELS:
         raise ValueError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
     parameters = dict(map(_parsed, settings or ()))
-    data = read_training_table(table, target, task, reading, ignore=ignore, keep=keep, categories=category)
-    estimator = make_model(model, data.task, random_state=seed, n_jobs=jobs)
-    _configure(estimator, {"categorical_features": data.label_columns() or None} | parameters)
-
-    began = time.perf_counter()
-    estimator.fit(data.X, data.y)
-    seconds = time.perf_counter() - began
+    in_shares = scheduler is not None and table.is_dir() and model in _FITTED_IN_SHARES
+    if rows_per_tree and not in_shares:
+        raise ValueError("--rows-per-tree needs --scheduler, a folder, and the model forest or extra-trees.")
+    with connected(scheduler) as client:
+        folder = open_folder(table, reading, client) if in_shares else None
+        columns = {"ignore": ignore, "keep": keep, "categories": category}
+        data = read_training_table(table, target, task, reading, **columns, sample=folder and folder.sample)
+        estimator = make_model(model, data.task, random_state=seed, n_jobs=jobs)
+        _configure(estimator, ({"oob_score": False} if in_shares else {}) | parameters)
+        if folder:
+            began = time.perf_counter()
+            whole = folder.fit(estimator, data, target, rows_per_tree)
+            facts = _facts(data, estimator) | whole | {"fit_seconds": time.perf_counter() - began}
+        else:
+            facts = _fit_and_score(estimator, data, client, may_use_twin="oob_score" not in parameters)
     if hasattr(estimator, "verbose"):
         estimator.verbose = 0
-    facts = _facts(data, estimator) | {"target": target, "model": model, "fit_seconds": seconds}
-    if hasattr(estimator, "level_scores_"):
-        scores, n_kept = estimator.level_scores_.tolist(), estimator.n_levels_
-        facts |= {"oob_score": estimator.validation_score_, "level_scores": scores, "levels": n_kept}
-    elif "oob_score" not in parameters and not hasattr(estimator, "oob_score_"):
-        facts |= {"oob_score": _score_of_twin(estimator, data), "oob_from_twin": True}
+    facts |= {"target": target, "model": model}
     weald.save(estimator, output, notes={"target": target, "table": fingerprint(table)})
     facts["output"] = str(output)
     show(_summary(facts, data), facts, as_json)
@@ -89,13 +98,34 @@ def _configure(estimator: Any, parameters: dict[str, Any]) -> None:
     estimator.set_params(**{name: value for name, value in ours.items() if name in known} | parameters)
 
 
-def _score_of_twin(estimator: Any, data: "TrainingTable") -> float | None:
+def _fit_and_score(estimator: Any, data: "TrainingTable", client: Any, may_use_twin: bool) -> dict[str, Any]:
+    began = time.perf_counter()
+    _fitted(estimator, data, client)
+    seconds = time.perf_counter() - began
+    facts = _facts(data, estimator) | {"fit_seconds": seconds}
+    if hasattr(estimator, "level_scores_"):
+        scores, n_kept = estimator.level_scores_.tolist(), estimator.n_levels_
+        facts |= {"oob_score": estimator.validation_score_, "level_scores": scores, "levels": n_kept}
+    elif may_use_twin and not hasattr(estimator, "oob_score_"):
+        facts |= {"oob_score": _score_of_twin(estimator, data, client), "oob_from_twin": True}
+    return facts
+
+
+def _fitted(estimator: Any, data: "TrainingTable", client: Any) -> Any:
+    if client is None:
+        return estimator.fit(data.X, data.y)
+    return weald.dask.fit(estimator, data.X, data.y, client=client)
+
+
+def _score_of_twin(estimator: Any, data: "TrainingTable", client: Any) -> float | None:
     """Trees that see every row leave none out to be scored on, so a bootstrapped copy stands in."""
     from sklearn.base import clone
 
     if not {"bootstrap", "oob_score"} <= estimator.get_params().keys():
         return None
-    return clone(estimator).set_params(bootstrap=True, oob_score=True).fit(data.X, data.y).oob_score_
+    return _fitted(
+        clone(estimator).set_params(bootstrap=True, oob_score=True, verbose=0), data, client
+    ).oob_score_
 
 
 def _facts(data: "TrainingTable", estimator: Any) -> dict[str, Any]:
@@ -131,6 +161,9 @@ def _summary(facts: dict[str, Any], data: "TrainingTable") -> list[str]:
         f"Fitted {facts['model']} on {counted(facts['rows'], 'row')} and "
         f"{counted(len(facts['columns']), 'column')} in {facts['fit_seconds']:.2f} s.",
     ]
+    if n_rows := facts.get("rows_per_tree"):
+        share = f"a random {counted(n_rows, 'row')}" if n_rows < facts["rows"] else "the whole table"
+        lines.append(f"Each tree drew from {share}. For a score, run weald evaluate on held-out rows.")
     if scores := facts.get("level_scores"):
         each = ", ".join(f"{score:.4f}" for score in scores)
         lines.append(f"Kept {facts['levels']} of {counted(len(scores), 'level')}, which scored {each}.")

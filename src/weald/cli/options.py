@@ -33,6 +33,10 @@ Categories = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")]
 Jobs = Annotated[int, Option("--jobs", "-j", metavar="N", help="Threads; -1 is all cores.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://host:8786; 'local' starts one."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 # By the option of `read_table` that an error names.

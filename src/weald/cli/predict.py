@@ -4,14 +4,18 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 from typer import Option
 
 from weald.cli import options
+from weald.cli.cluster import connected, open_folder
 from weald.cli.console import counted, note, show
 
 if TYPE_CHECKING:
@@ -36,21 +40,28 @@ def predict(
         list[str] | None, Option("--id", metavar="COLUMN", help="Copy this column to the output.")
     ] = None,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
     reading: options.Reading,
 ) -> None:
     """Predict each row of a table. Columns are matched by name."""
     from weald.cli.saved import SavedModel
-    from weald.io.atomic import atomic_write
 
     output = None if str(output) == "-" else output
     options.check_output(output, [model, table])
     if output and output.suffix.lower() in _NOT_CSV:
         raise ValueError(f"{output}: predictions are written as plain CSV, so name the file .csv.")
-    saved = SavedModel.load(model, jobs)
+    saved = SavedModel.load(model, 1 if scheduler else jobs)  # a worker's threads each take a stretch
     if proba and not hasattr(saved.estimator, "predict_proba"):
         raise ValueError(f"{model} predicts numbers, so it has no probabilities. Leave out --proba.")
-    pieces = _predictions(saved, table, reading, list(dict.fromkeys(ids or ())), proba)
+    with connected(scheduler) as client:
+        job = _Job(saved, table, reading, list(dict.fromkeys(ids or ())), proba)
+        _write(job.on_cluster(client) if client else job.here(), output, as_json)
+
+
+def _write(pieces: Iterable["pa.Table"], output: Path | None, as_json: bool) -> None:
+    from weald.io.atomic import atomic_write
+
     if output is None:
         with _printed_when_whole() as stream:
             (_write_json if as_json else _write_csv)(pieces, stream)
@@ -63,26 +74,53 @@ def predict(
         note(f"Wrote {counted(n_rows, 'prediction')} to {output}.")
 
 
-def _predictions(
-    saved: "SavedModel", path: Path, reading: options.Reading, ids: list[str], proba: bool
-) -> Iterator["pa.Table"]:
-    import pyarrow as pa
+@dataclass
+class _Job:
+    saved: "SavedModel"
+    path: Path
+    reading: options.Reading
+    ids: list[str]
+    proba: bool
 
-    from weald.io.tables import TEXT, iter_table
+    def here(self) -> Iterator["pa.Table"]:
+        from weald.io.tables import iter_table
 
-    as_written = dict.fromkeys(ids, TEXT)
-    kinds = saved.kinds(path, reading, as_written)
-    pieces = iter_table(path, columns=[*kinds, *ids], kinds=as_written | kinds, **vars(reading))
-    # An identifier that is also an input is needed both typed and as written.
-    again = kinds.keys() & ids and iter_table(
-        path, columns=[*kinds, *ids], kinds=kinds | as_written, **vars(reading)
-    )
-    for piece in pieces:
-        texts = next(again) if again else piece
-        answers = _answers(saved.estimator, saved.as_input(piece[list(kinds)], path), proba)
-        if clashes := answers.keys() & ids:
-            raise ValueError(f"--id {min(clashes)}: the output has a column of that name already.")
-        yield pa.table({name: pa.array(texts[name], pa.large_string()) for name in ids} | answers)
+        return self._predictions(partial(iter_table, self.path), warnings.warn)
+
+    def on_cluster(self, client: Any) -> Iterator["pa.Table"]:
+        folder = open_folder(self.path, self.reading, client)
+        for pieces, messages in folder.each(replace(self, path=folder.path)._on_worker):
+            for message in messages:
+                warnings.warn(message, stacklevel=2)
+            yield from pieces
+
+    def _on_worker(self, stretch: Any) -> tuple[list["pa.Table"], list[str]]:
+        from weald.io.tables import read_stretch
+
+        messages: list[str] = []
+        pieces = self._predictions(
+            lambda **options: iter([read_stretch(self.path, stretch, **options)]), messages.append
+        )
+        return list(pieces), messages
+
+    def _predictions(self, read: Callable[..., Iterator[Any]], warn: Any) -> Iterator["pa.Table"]:
+        import pyarrow as pa
+
+        from weald.io.tables import TEXT
+
+        saved, ids, as_written = self.saved, self.ids, dict.fromkeys(self.ids, TEXT)
+        kinds = saved.kinds(self.path, self.reading, as_written)
+        read = partial(read, columns=[*kinds, *ids], **vars(self.reading))
+        # An identifier that is also an input is needed both typed and as written.
+        again = kinds.keys() & ids and read(kinds=kinds | as_written)
+        for piece in read(kinds=as_written | kinds):
+            texts = next(again) if again else piece
+            answers = _answers(
+                saved.estimator, saved.as_input(piece[list(kinds)], self.path, warn), self.proba
+            )
+            if clashes := answers.keys() & ids:
+                raise ValueError(f"--id {min(clashes)}: the output has a column of that name already.")
+            yield pa.table({name: pa.array(texts[name], pa.large_string()) for name in ids} | answers)
 
 
 def _answers(estimator: Any, X: Any, proba: bool) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A saved model, and tables read as it needs them."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,18 +67,19 @@ class SavedModel:
         inputs = (part._inputs for part in _parts(self.estimator) if hasattr(part, "_inputs"))
         return getattr(next(inputs, None), "schema", None)
 
-    def as_input(self, features: pd.DataFrame, path: Path) -> Any:
+    def as_input(
+        self, features: pd.DataFrame, path: Path, warn: Callable[[str], None] = warnings.warn
+    ) -> Any:
         refuse_infinities(features, path)
-        self._warn_of_new_labels(features)
+        self._warn_of_new_labels(features, warn)
         named = hasattr(self.estimator, "feature_names_in_")
         return features if named else features.set_axis(range(features.shape[1]), axis=1)
 
-    def _warn_of_new_labels(self, features: pd.DataFrame) -> None:
+    def _warn_of_new_labels(self, features: pd.DataFrame, warn: Callable[[str], None]) -> None:
         schema = self._schema()
         for column, (name, cells) in zip(schema.columns if schema else (), features.items(), strict=False):
             if column.levels and np.isnan(encode_column(column, cells.drop_duplicates().dropna())).any():
-                message = f"Column {name!r} has labels that the model never saw. They count as missing."
-                warnings.warn(message, stacklevel=2)
+                warn(f"Column {name!r} has labels that the model never saw. They count as missing.")
 
     def read_labelled(self, path: Path, target: str | None, reading: Reading) -> tuple[Any, Array]:
         """The rows that have a target: their features, and their true values in the model's spelling."""

@@ -31,8 +31,10 @@ def kind_of_target(task: str | None) -> str:
     return "number" if task == "regression" else "category"
 
 
-def understand_target(cells: pd.Series, task: str | None, path: Path, reading: Reading) -> TargetColumn:
-    """`cells` were read as `kind_of_target(task)`."""
+def understand_target(
+    cells: pd.Series, task: str | None, path: Path, reading: Reading | None
+) -> TargetColumn:
+    """`cells` were read as `kind_of_target(task)`. Without `reading`, their types are the file's own."""
     meanings = _meanings(cells, task, path, reading)
     present = meanings.notna().to_numpy()
     if not present.any():
@@ -57,13 +59,15 @@ def understand_target(cells: pd.Series, task: str | None, path: Path, reading: R
     return TargetColumn(task, amounts, present)
 
 
-def _meanings(cells: pd.Series, task: str | None, path: Path, reading: Reading) -> pd.Series:
+def _meanings(cells: pd.Series, task: str | None, path: Path, reading: Reading | None) -> pd.Series:
     """The cells as the reader would type them unasked: among numbers, "NA" is missing and "1.0" is 1."""
     if not pd.api.types.is_string_dtype(cells.dtype):
         return cells
     positions, labels = pd.factorize(cells)
     if all(map(_WHOLE_NUMBER.fullmatch, labels)):  # spares the commonest case a second reading
         return pd.Series(pd.array([*map(int, labels), None], "Int64")[positions], cells.index)
+    if reading is None:
+        return cells
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Row ", TableWarning)  # the first reading said it

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,15 +68,18 @@ def read_training_table(
     keep: Iterable[str] | None = None,
     categories: Iterable[str] | None = None,
     group: str | None = None,
+    sample: Callable[[dict[str, str]], pd.DataFrame] | None = None,
 ) -> TrainingTable:
+    """`sample` stands in for the reader: given the kinds, it returns some rows of a Parquet table."""
     ignore, keep, categories = list(ignore or ()), list(keep or ()), list(categories or ())
     unused = dict.fromkeys(ignore, "ignored") | ({group: "groups"} if group else {})
     if target in (*unused, *keep, *categories):
         raise ValueError(f"{target!r} is the target, so no other option can name it.")
     # Any column can be read as labels, even one of lists.
     kinds = dict.fromkeys([*categories, *ignore], "category") | ({group: TEXT} if group else {})
-    X = read_table(path, kinds=kinds | {target: kind_of_target(task)}, **vars(reading))
-    column = understand_target(X.pop(target), task, path, reading)
+    kinds[target] = kind_of_target(task)
+    X = sample(kinds) if sample else read_table(path, kinds=kinds, **vars(reading))
+    column = understand_target(X.pop(target), task, path, None if sample else reading)
     if column.task == "classification" and (column.values == column.values[0]).all():
         raise ValueError(f"{path}: the target {target!r} has only one value, so there is nothing to learn.")
 
@@ -123,6 +126,8 @@ def _why_useless(name: str, values: pd.Series) -> str | None:
         return None
     if values.dtype.kind in "iuf":
         counts_rows = values.iloc[-1] in (len(values) - 1, len(values)) and (np.diff(values) == 1).all()
+        first = values.iloc[0] - values.index[0]  # a sample has gaps, but its index has them too
+        counts_rows = counts_rows or (first in (0, 1) and (values - values.index == first).all())
         is_named_so = _IDENTIFIER_NAME.search(name) and (values % 1 == 0).all()
         is_identifier = counts_rows or (is_named_so and values.nunique() >= _NEARLY_ALL * len(values))
         return "identifier" if is_identifier else None

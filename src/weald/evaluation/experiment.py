@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -136,6 +137,8 @@ def _run(
     if waiting:
         workers = min(joblib.effective_n_jobs(n_jobs), len(waiting))
         threads = max(1, joblib.cpu_count() // workers) if workers > 1 else None
+        if _on_dask():
+            threads = 1  # each thread of a cluster takes a fold, and this machine's cores say nothing of it
         finished = Parallel(n_jobs=n_jobs, return_as="generator_unordered")(
             delayed(_numbered)(n, models[t.model], data[t.dataset], t.split, t.inner, metric, threads)
             for n, t in waiting
@@ -148,7 +151,13 @@ def _run(
 
 
 def _numbered(number: int, *arguments: Any) -> tuple[int, Outcome]:
-    return number, run_trial(*arguments)
+    # Under Dask's backend any n_jobs, even 1, would mean as many threads as the whole cluster has.
+    with joblib.parallel_config(backend="threading") if _on_dask() else nullcontext():
+        return number, run_trial(*arguments)
+
+
+def _on_dask() -> bool:
+    return type(joblib.parallel.get_active_backend()[0]).__name__.startswith("Dask")
 
 
 def _collected(

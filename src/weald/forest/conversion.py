@@ -109,9 +109,9 @@ def _export_forest(model: BaseForest, twin: Any) -> None:
     members = copy.copy(model).estimators_  # a copy's, so that the model itself stays compact
     _check_columns(model, np.arange(model.n_features_in_), members)
     twin.estimator_, twin.estimators_ = twin.estimator, list(map(to_sklearn, members))
-    bag = model._bag
-    twin._n_samples, twin._sample_weight = bag.n_rows, copy.copy(bag.row_weights)
-    twin._n_samples_bootstrap = getattr(bag, "n_draws", None)
+    if bag := getattr(model, "_bag", None):  # a forest fitted from partitions has none
+        twin._n_samples, twin._sample_weight = bag.n_rows, copy.copy(bag.row_weights)
+        twin._n_samples_bootstrap = getattr(bag, "n_draws", None)
 
 
 def _export_bagging(model: BaseBagging, twin: Any) -> None:
@@ -157,10 +157,11 @@ def from_sklearn(model: Any) -> Any:
         twin.__dict__.update(
             {name: copy.copy(vars(model)[name]) for name in OUT_OF_BAG if name in vars(model)}
         )
-        n_rows, n_draws = model._n_samples, model._n_samples_bootstrap
-        twin._bag = (
-            Bootstrap(n_rows, n_draws, copy.copy(model._sample_weight)) if n_draws else AllRows(n_rows)
-        )
+        if n_rows := getattr(model, "_n_samples", None):
+            n_draws = model._n_samples_bootstrap
+            twin._bag = (
+                Bootstrap(n_rows, n_draws, copy.copy(model._sample_weight)) if n_draws else AllRows(n_rows)
+            )
     else:
         twin._trees, twin._inputs = _import_tree(model, model), Inputs()
     return twin

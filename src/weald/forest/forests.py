@@ -68,6 +68,8 @@ class BaseForest(TreeParameters, TreeList):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_parameters()
         grown = self._fitted_trees() if self.warm_start and self.__sklearn_is_fitted__() else None
+        if grown and hasattr(self, "rows_per_tree_"):
+            raise ValueError("A forest that was fitted from partitions cannot go on with warm_start.")
         X, inputs = learn_inputs(self, X, self.categorical_features, self._inputs if grown else None)
         if sparse.issparse(y):
             raise ValueError("sparse multilabel-indicator for y is not supported.")
@@ -136,6 +138,7 @@ class BaseForest(TreeParameters, TreeList):
     def _hold(self, trees: Trees, seeds: Array, inputs: Inputs, stages: list[Stage] | None = None) -> None:
         """Unless `stages` say otherwise, the trees were all grown with the present parameters."""
         self.__dict__.pop("_members", None)
+        self.__dict__.pop("rows_per_tree_", None)
         self._forget_out_of_bag()
         self._trees, self._seeds, self._inputs = trees, seeds, inputs
         self._stages = stages or [(len(trees), self._tree_parameters(self))]
@@ -152,6 +155,8 @@ class BaseForest(TreeParameters, TreeList):
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew."""
         self._fitted_trees()
+        if "_bag" not in vars(self):
+            raise AttributeError("A forest fitted from partitions does not know which rows its trees drew.")
         return list(self._bag.rows(self._seeds))
 
     @property

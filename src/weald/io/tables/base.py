@@ -30,6 +30,18 @@ class TableWarning(UserWarning):
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """Consecutive row groups of one Parquet file, which can be read apart from the rest of their table."""
+
+    part: str | None  # the file within a folder
+    partition: Mapping[str, pa.Scalar]  # the columns that its folders' names give it
+    row_groups: Sequence[int] | None = None  # None for all
+    rows_before_in_file: int = 0
+    rows_before: int = 0
+    n_rows: int = 0
+
+
+@dataclass(frozen=True)
 class Request:
     """The arguments of `read_table`."""
 
@@ -43,6 +55,7 @@ class Request:
     encoding: str = "utf-8"
     sheet: str | None = None
     whole: bool = False  # the caller keeps every block, so there is no need to stream
+    stretch: Stretch | None = None  # read only this
 
     @property
     def wanted(self) -> list[str]:

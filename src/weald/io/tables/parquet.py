@@ -1,13 +1,14 @@
 """Parquet files, and folders of them."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from weald.io.tables.base import Block, Request, TableError
+from weald.io.tables.base import Block, Request, Stretch, TableError
 from weald.io.tables.names import name_key
 
 _BLOCK_CELLS = 2_000_000
@@ -17,9 +18,43 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 def read_parquet(path: Path, request: Request) -> Iterator[Block]:
     """The rows of a file, or of a folder's files in the order of their names."""
+    for stretch in [request.stretch] if request.stretch else _files(path):
+        with _opened(path, stretch.part) as file:
+            yield from _read_file(file, request, stretch)
+
+
+def parquet_stretches(path: Path) -> list[Stretch]:
+    """All rows in order, in stretches as short as row groups allow down to a block's size. None is empty."""
+    stretches, done = [], 0
+    for whole in _files(path):
+        with _opened(path, whole.part) as file:
+            sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
+            enough = _BLOCK_CELLS / max(1, len(file.schema_arrow))
+        first, n_rows, done_before_file = 0, 0, done
+        for end, size in enumerate(sizes, 1):
+            n_rows += size
+            if n_rows >= enough or (n_rows and end == len(sizes)):
+                place = range(first, end), done - done_before_file, done, n_rows
+                stretches.append(Stretch(whole.part, whole.partition, *place))
+                first, n_rows, done = end, 0, done + n_rows
+    return stretches
+
+
+@contextmanager
+def _opened(path: Path, part: str | None) -> Iterator[ParquetFile]:
+    try:
+        # Arrow would take a string for a URI. Without a buffer it would hold whole row groups.
+        with pa.OSFile(str(path / (part or ""))) as source:
+            yield ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+    except (pa.ArrowException, OSError) as error:
+        if part is None:
+            raise
+        raise TableError(f"{part}: {error}") from None
+
+
+def _files(path: Path) -> list[Stretch]:
     if not path.is_dir():
-        yield from _read_file(path, request, None, {})
-        return
+        return [Stretch(None, {})]
     found = (file.relative_to(path) for file in path.rglob("*") if file.suffix.lower() in (".parquet", ".pq"))
     parts = sorted(
         part
@@ -28,11 +63,7 @@ def read_parquet(path: Path, request: Request) -> Iterator[Block]:
     )
     if not parts:
         raise TableError("the folder holds no Parquet files.")
-    for part, partition in zip(parts, _partitions(parts), strict=True):
-        try:
-            yield from _read_file(path / part, request, str(part), partition)
-        except (pa.ArrowException, OSError) as error:
-            raise TableError(f"{part}: {error}") from None
+    return [Stretch(str(part), columns) for part, columns in zip(parts, _partitions(parts), strict=True)]
 
 
 def _partitions(parts: list[Path]) -> list[dict[str, pa.Scalar]]:
@@ -48,21 +79,16 @@ def _partitions(parts: list[Path]) -> list[dict[str, pa.Scalar]]:
     return [{name: values[index] for name, values in columns.items()} for index in range(len(parts))]
 
 
-def _read_file(
-    path: Path, request: Request, part: str | None, partition: dict[str, pa.Scalar]
-) -> Iterator[Block]:
-    # Arrow would take a string for a URI. Without a buffer it would hold whole row groups.
-    with pa.OSFile(str(path)) as source:
-        file = ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        keys = set(map(name_key, request.wanted))
-        if request.columns is not None and keys <= set(map(name_key, [*names, *partition])):
-            names = [name for name in names if name_key(name) in keys]
-        done = 0
-        for batch in file.iter_batches(max(1, _BLOCK_CELLS // max(1, len(names))), columns=names):
-            cells = pa.table(batch)
-            for name, value in partition.items():
-                if name not in names:
-                    cells = cells.append_column(name, pa.repeat(value, len(batch)))
-            yield Block.of_typed(cells, done, part)
-            done += len(batch)
+def _read_file(file: ParquetFile, request: Request, stretch: Stretch) -> Iterator[Block]:
+    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    keys = set(map(name_key, request.wanted))
+    if request.columns is not None and keys <= set(map(name_key, [*names, *stretch.partition])):
+        names = [name for name in names if name_key(name) in keys]
+    done = stretch.rows_before_in_file
+    for batch in file.iter_batches(max(1, _BLOCK_CELLS // max(1, len(names))), stretch.row_groups, names):
+        cells = pa.table(batch)
+        for name, value in stretch.partition.items():
+            if name not in names:
+                cells = cells.append_column(name, pa.repeat(value, len(batch)))
+        yield Block.of_typed(cells, done, stretch.part)
+        done += len(batch)

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from weald._columns.schema import KINDS
 from weald._engine.threads import run_tasks
-from weald.io.tables.base import TEXT, Block, Request, TableError
+from weald.io.tables.base import TEXT, Block, Request, Stretch, TableError
 from weald.io.tables.cells import ColumnReader
 from weald.io.tables.delimited import first_lines, read_delimited
 from weald.io.tables.names import match_columns, unique_names
@@ -70,6 +70,10 @@ def read_table(
         The name of a workbook's sheet.
     """
     request = Request(columns, kinds or {}, header, skip_rows, separator, decimal, day_first, encoding, sheet)
+    return _read_whole(path, request)
+
+
+def _read_whole(path: str | os.PathLike[str], request: Request) -> pd.DataFrame:
     file = _checked(path, request)
     with _naming(file, request):
         blocks = list(_blocks(file, replace(request, whole=True)))
@@ -95,6 +99,26 @@ def iter_table(path: str | os.PathLike[str], **options: Any) -> Iterator[pd.Data
             frame.index += done
             done += len(frame)
             yield frame
+
+
+def split_table(path: str | os.PathLike[str]) -> list[Stretch] | None:
+    """A Parquet file or folder in stretches, for `read_stretch`. None for any other format."""
+    from weald.io.tables.parquet import parquet_stretches
+
+    file = _checked(path, Request())
+    with _naming(file, Request()):
+        if not (file.is_dir() or _is_parquet(file)):
+            return None
+        if not (stretches := parquet_stretches(file)):
+            raise TableError("there are no rows of data.")
+        return stretches
+
+
+def read_stretch(path: str | os.PathLike[str], stretch: Stretch, **options: Any) -> pd.DataFrame:
+    """With the options of `read_table`. The index holds the rows' places in the whole table."""
+    frame = _read_whole(path, Request(**options, stretch=stretch))
+    frame.index += stretch.rows_before
+    return frame
 
 
 def _checked(path: str | os.PathLike[str], request: Request) -> Path:

@@ -1,0 +1,12 @@
+"""Fitting, predicting and comparing on a Dask cluster. Dask does all scheduling, transport and retrying."""
+
+from importlib.util import find_spec
+
+if find_spec("distributed") is None:
+    raise ImportError("Running on a cluster needs Dask: pip install 'weald[dask]'")
+
+from weald.dask.cluster import connect
+from weald.dask.fitting import compare, fit
+from weald.dask.prediction import predict, predict_proba
+
+__all__ = ["compare", "connect", "fit", "predict", "predict_proba"]
