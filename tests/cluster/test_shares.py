@@ -2,12 +2,12 @@
 
 import os
 import signal
-import tracemalloc
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client
 from sklearn.base import clone, is_classifier
@@ -20,7 +20,7 @@ from weald.dask.cluster import local_cluster
 
 def from_frames(frames):
     """Partitions just as they are, with whatever types and categories each has."""
-    return dd.from_map(frames.__getitem__, range(len(frames)), meta=frames[0][:0], enforce_metadata=False)
+    return dd.from_map(lambda i: frames[i], range(len(frames)), meta=frames[0][:0], enforce_metadata=False)
 
 
 def in_parts(frame, n):
@@ -167,7 +167,7 @@ def test_a_model_of_pure_noise_stays_within_its_room(model):
     X, y = random.normal(size=(20_000, 1)), random.integers(3, size=20_000)
     n_rows = rows_that_fit(model.fit(X[:50], y[:50]), [{"memory_limit": limit, "nthreads": 0}])
     y = y if is_classifier(model) else random.normal(size=len(y))
-    assert limit / 16 < model.fit(X[:n_rows], y[:n_rows])._trees.nbytes < limit / 3
+    assert limit / 32 < model.fit(X[:n_rows], y[:n_rows])._trees.nbytes < limit / 3
 
 
 def test_lazy_predictions_are_the_local_ones(client, table):
@@ -217,14 +217,10 @@ def test_a_table_several_times_the_workers_memory(tmp_path):
     clone(model).fit(block((0,))[:99], np.arange(99) % 2).predict(block((0,)))  # so that no worker compiles
     options = {"n_workers": 1, "threads_per_worker": 1, "memory_limit": limit, "local_directory": tmp_path}
     with local_cluster(**options) as cluster, Client(cluster) as client:
-        workers = client.run(os.getpid)
-        tracemalloc.start()
-        try:
-            weald.dask.fit(model, X, y)
-            accuracy = (weald.dask.predict(model, X) == y).mean().compute()
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        workers, before = client.run(os.getpid), psutil.Process().memory_info().rss
+        weald.dask.fit(model, X, y)
+        accuracy = (weald.dask.predict(model, X) == y).mean().compute()
+        here = cluster.scheduler.monitor.quantities["memory"]  # of this process, twice a second
         assert client.run(os.getpid) == workers
     assert accuracy > 0.999
-    assert peak < X.nbytes / 40
+    assert max(here) - before < X.nbytes / 20

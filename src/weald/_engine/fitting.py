@@ -23,7 +23,8 @@ _QUICK_CELLS = 2**18  # a batch on such a table ends too soon for anyone to want
 
 
 class Executor(Protocol):
-    n_workers: int
+    @property
+    def n_workers(self) -> int: ...
 
     def map(self, job: Callable[[Array], Any], batches: Sequence[Array]) -> Iterator[Any]:
         """`job(batch)` for each batch, in order."""

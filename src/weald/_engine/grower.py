@@ -66,8 +66,7 @@ class Grower:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has its own scratch and its own stop flag."""
-        own = {"columns": without_room(self.columns, self.n_rows), "_idle": [], "_stop": None}
-        return vars(self) | own
+        return {**vars(self), "columns": without_room(self.columns, self.n_rows), "_idle": [], "_stop": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, columns=columns_of(*state["columns"]), _stop=np.zeros(1, np.int32))

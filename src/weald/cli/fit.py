@@ -57,7 +57,7 @@ def fit(
         raise ValueError("--rows-per-tree needs --scheduler, a folder, and the model forest or extra-trees.")
     with connected(scheduler) as client:
         folder = open_folder(table, reading, client) if in_shares else None
-        columns = {"ignore": ignore, "keep": keep, "categories": category}
+        columns: dict[str, Any] = {"ignore": ignore, "keep": keep, "categories": category}
         data = read_training_table(table, target, task, reading, **columns, sample=folder and folder.sample)
         estimator = make_model(model, data.task, random_state=seed, n_jobs=jobs)
         _configure(estimator, ({"oob_score": False} if in_shares else {}) | parameters)

@@ -1,13 +1,15 @@
 """Reaching a cluster, and making sure that it can run our tasks."""
 
+import asyncio
 import logging
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dask
-from distributed import Client, Future, LocalCluster, get_client
+from distributed import Client, Future, LocalCluster, Security, comm, get_client
 
 import weald
 
@@ -26,15 +28,16 @@ def connect(client: Client | str | None = None) -> Iterator[Client]:
     with ExitStack() as stack:
         # Tables are put into the graph on purpose: see `place`.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}))
-        if isinstance(client, str):
-            address = stack.enter_context(local_cluster()).scheduler_address if client == LOCAL else client
-            client = stack.enter_context(_opened(address))
-        client = client or current_client()
-        if client is None:
+        if client == LOCAL:
+            client = stack.enter_context(local_cluster()).scheduler_address
+        found = (
+            stack.enter_context(_opened(client)) if isinstance(client, str) else client or current_client()
+        )
+        if found is None:
             raise ValueError("There is no Dask client. Pass client=, a Client or a scheduler's address.")
-        _wait_for_a_worker(client)
-        _check_versions(client)
-        yield client
+        _wait_for_a_worker(found)
+        _check_versions(found)
+        yield found
 
 
 def current_client() -> Client | None:
@@ -54,9 +57,17 @@ def local_cluster(**options: Any) -> LocalCluster:
     )
 
 
+async def _greet(address: str) -> None:
+    """A `Client` would wait for ever at a port that accepts it and says nothing, like a stale tunnel."""
+    greeting = comm.connect(address, _CONNECT_SECONDS, **Security().get_connection_args("client"))
+    await (await asyncio.wait_for(greeting, _CONNECT_SECONDS)).close()
+
+
 def _opened(address: str) -> Client:
     try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has an event loop already
+            thread.submit(asyncio.run, _greet(address)).result()
+        return Client(address, set_as_default=False)
     except OSError as error:
         raise ConnectionError(
             f"No Dask scheduler answered at {address} within {_CONNECT_SECONDS} seconds."
