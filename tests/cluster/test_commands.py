@@ -41,7 +41,7 @@ def test_stretches_add_up_to_the_table(folder, monkeypatch):
 @pytest.mark.parametrize("columns", ["-t kind --ignore amount --category count", "-t amount --ignore kind"])
 def test_a_folder_that_fits_gives_the_local_results(weald_run, folder, on_cluster, columns, monkeypatch):
     fit = f"fit plants {columns} --set n_estimators=5 --set oob_score=False --json"
-    local = weald_run(f"{fit} -o local.weald").facts
+    local = weald_run(f"{fit} --model forest -o local.weald").facts
     monkeypatch.setattr(folders, "_SAMPLE_CELLS", 20_000)
     facts = weald_run(f"{fit} -o m.weald {on_cluster}").facts
     assert facts.pop("rows_per_tree") == facts["rows"] == 4950
@@ -98,7 +98,7 @@ def test_an_unreachable_scheduler(weald_run, monkeypatch):
 def test_without_an_address_dask_is_not_even_loaded(folder):
     script = """
 import sys, weald.cli
-assert weald.cli.run("fit plants -t kind -o m.weald --set n_estimators=1".split()) == 0
+assert weald.cli.run("fit plants -t kind -o m.weald --model forest".split()) == 0
 assert weald.cli.run("predict m.weald plants -o out.csv".split()) == 0
 assert "distributed" not in sys.modules
 """

@@ -205,11 +205,11 @@ def test_predicting_computes_nothing_yet(table):
 def test_a_table_several_times_the_workers_memory(tmp_path):
     def block(block_id=None):
         """Sorted by label: the first column is negative in the first half of the table."""
-        X = np.random.default_rng(block_id[0]).random((n_rows, n_columns))
+        X = np.tile(np.random.default_rng(block_id[0]).random((n_rows // 100, n_columns)), (100, 1))
         X[:, 0] -= block_id[0] < n_blocks / 2
         return X
 
-    limit, n_blocks, n_rows, n_columns = 700e6, 66, 400_000, 10
+    limit, n_blocks, n_rows, n_columns = 600e6, 57, 100_000, 40
     X = da.map_blocks(block, chunks=((n_rows,) * n_blocks, (n_columns,)), meta=np.empty((0, 0)))
     y = da.arange(len(X), chunks=n_rows) >= len(X) / 2
     assert X.nbytes > 3 * limit

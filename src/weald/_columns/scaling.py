@@ -90,7 +90,7 @@ def _extremes(X: Any) -> tuple[Array, Array]:
     return low.astype(np.float64), high.astype(np.float64)
 
 
-def _are_narrow(low: Array, high: Array) -> Array:
+def are_narrow(low: Array, high: Array) -> Array:
     return high - low < _NARROW_STEPS * np.maximum(_steps(low, high), float(_CLOSE))
 
 
@@ -113,13 +113,13 @@ def learn_scaling(X: Any) -> Scaling | None:
         suspects, (low, high) = np.arange(X.shape[1]), _extremes(X)
     else:
         low, high = _extremes(X[:: max(len(X) // _PROBE_ROWS, 1)])  # a few rows clear most columns
-        suspects = np.flatnonzero(_are_narrow(low, high) | np.isnan(low))
+        suspects = np.flatnonzero(are_narrow(low, high) | np.isnan(low))
         if 2 * len(suspects) > X.shape[1]:
             low, high = (extreme[suspects] for extreme in _extremes(X))
         else:
             low, high = _extremes(X[:, suspects])
     rescues = {}
-    for column in suspects[_are_narrow(low, high) & (low < high)]:
+    for column in suspects[are_narrow(low, high) & (low < high)]:
         values = X[:, [column]].toarray() if sparse.issparse(X) else X[:, column]
         if rescue := _rescue(values):
             rescues[column] = rescue

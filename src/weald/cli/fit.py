@@ -12,7 +12,7 @@ from typer import Option
 import weald
 from weald.cli import options
 from weald.cli.cluster import connected, open_folder
-from weald.cli.console import counted, listed, show
+from weald.cli.console import counted, listed, note, show
 from weald.cli.models import MODELS, make_model
 
 if TYPE_CHECKING:
@@ -28,7 +28,13 @@ def fit(
     table: options.TablePath,
     target: options.Target,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(MODELS)}.")] = "deep",
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help=f"One of {', '.join(MODELS)}. Default: deep; forest for a folder on a cluster.",
+        ),
+    ] = None,
     task: options.ChosenTask = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter, such as n_estimators=500.")
@@ -49,13 +55,17 @@ def fit(
     from weald.cli.training import fingerprint, read_training_table
 
     options.check_output(output, [table])
+    may_be_huge = scheduler is not None and table.is_dir()
+    model = model or ("forest" if may_be_huge else "deep")
     if model not in MODELS:
         raise ValueError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
     parameters = dict(map(_parsed, settings or ()))
-    in_shares = scheduler is not None and table.is_dir() and model in _FITTED_IN_SHARES
+    in_shares = may_be_huge and model in _FITTED_IN_SHARES
     if rows_per_tree and not in_shares:
         raise ValueError("--rows-per-tree needs --scheduler, a folder, and the model forest or extra-trees.")
     with connected(scheduler) as client:
+        if may_be_huge and not in_shares:
+            note(f"The model {model} needs its table in memory, so this machine reads the whole folder.")
         folder = open_folder(table, reading, client) if in_shares else None
         columns: dict[str, Any] = {"ignore": ignore, "keep": keep, "categories": category}
         data = read_training_table(table, target, task, reading, **columns, sample=folder and folder.sample)

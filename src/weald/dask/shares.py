@@ -152,12 +152,12 @@ def _deal(part: Part, number: int, shares: list[int], parcel: Parcel) -> dict[in
 def _encoded(part: Part, rows: Array, plan: _Plan) -> Part | None:
     if not len(rows):
         return None
-    X = plan.inputs.prepare(plan.forest, part.X.take(rows, axis=0)).astype(np.float32, copy=False)
+    X, _ = learn_inputs(plan.forest, part.X.take(rows, axis=0), known=plan.inputs)
     y = part.y[rows]
     if is_classifier(plan.forest):
         y = pd.Index(plan.forest.classes_).get_indexer(y).astype(np.int32)
-    if np.isinf(X).any() or (is_classifier(plan.forest) and y.min() < 0):  # kernels trust their input
-        raise ValueError("The table changed during the fit: it has a new class or an infinite value.")
+        if y.min() < 0:  # kernels trust their input
+            raise ValueError("The table changed during the fit: it has a new class.")
     return Part(X, y, None if part.weights is None else part.weights[rows])
 
 

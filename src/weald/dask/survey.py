@@ -14,6 +14,7 @@ from sklearn.base import is_classifier
 from weald._columns.frames import as_frame, declared_categorical
 from weald._columns.inputs import check_target
 from weald._columns.labels import MAX_CLASSES
+from weald._columns.scaling import are_narrow
 from weald._engine.buffers import Array
 from weald.dask.parcels import Parcel
 from weald.dask.partitions import Part, lazily
@@ -66,9 +67,15 @@ def _witnesses(values: pd.Series, declared: bool) -> pd.Series:
     values = values.reset_index(drop=True)
     if declared or values.dtype.kind not in "biufmM":
         return values.drop_duplicates().iloc[: MAX_LEVELS + 2].copy()
+    some = values.iloc[: 2 * _NUMBERS_KEPT].dropna()
+    if values.dtype.kind in "iuf" and len(some):  # a few rows show that most columns need no scaling
+        ends = some.iloc[[some.argmin(), some.argmax()]]
+        with np.errstate(all="ignore"):
+            if not are_narrow(*ends.to_numpy(np.float64)):
+                return ends
     if not (present := values.notna()).any():
         return values.iloc[:1].copy()
-    some = values.iloc[: 2 * _NUMBERS_KEPT].drop_duplicates()
+    some = some.drop_duplicates()
     some = some if len(some) >= _NUMBERS_KEPT else values.drop_duplicates()
     return values.iloc[np.r_[values.argmin(), values.argmax(), present.argmin(), some.index[:_NUMBERS_KEPT]]]
 
