@@ -92,7 +92,7 @@ def sent_bytes(arguments):
         "forest, twice the trees": (weald.RandomForestClassifier(40), X, y),
         "forest, values 0 to 255": (weald.RandomForestClassifier(20), (X * 8 + 128).round().clip(0, 255), y),
         "extra trees": (weald.ExtraTreesClassifier(20), X, y),
-        "deep forest": (weald.DeepForestClassifier(), X[: len(X) // 20], y[: len(X) // 20]),
+        "deep forest": (weald.DeepForestClassifier(), X[: len(X) // 50], y[: len(X) // 50]),
     }
     with workers(2) as client:
         for name, (model, X, y) in cases.items():
@@ -135,12 +135,12 @@ def flights(arguments):
 
 
 def write_part(folder, number, n_parts):
-    """The first half of the files hold one class. The best possible accuracy is 0.9214."""
+    """The first half of the files hold one class. No model can be right on more than 92.1%."""
     label = int(2 * number >= n_parts)
     X = np.random.default_rng(number).standard_normal((200_000, 20))
     X[:, :8] += label
-    frame = pd.DataFrame(X).add_prefix("x").assign(target=label)
-    frame.to_parquet(f"{folder}/{number:04}.parquet", compression=None, use_dictionary=False)
+    frame = pd.DataFrame(X.round(1)).add_prefix("x").assign(target=label)
+    frame.to_parquet(f"{folder}/{number:04}.parquet")
 
 
 def peak_bytes():
@@ -148,17 +148,17 @@ def peak_bytes():
 
 
 def memory(arguments):
-    limit, n_parts = 800 * MB, arguments.files
+    limit, n_parts = 700 * MB, arguments.files
     with tempfile.TemporaryDirectory() as folder:
         with multiprocessing.get_context("spawn").Pool(1) as pool:  # so that this process never holds a part
             pool.starmap(write_part, [(folder, number, n_parts) for number in range(n_parts)])
-        size = sum(path.stat().st_size for path in Path(folder).iterdir())
+        size = n_parts * 200_000 * 21 * 8
         with workers(2, memory_limit=limit) as client:
-            table, model = dd.read_parquet(folder), weald.RandomForestClassifier(10, random_state=0)
+            table, model = dd.read_parquet(folder), weald.RandomForestClassifier(6, random_state=0)
             before, pids = peak_bytes(), client.run(os.getpid)
             weald.dask.fit(model, table, "target")
             right = weald.dask.predict(model, table.drop(columns="target")) == table["target"]
-            print(f"{size / MB:,.0f} MB, {size / limit:.1f} times the limit of each of two workers")
+            print(f"{size / MB:,.0f} MB in memory, {size / limit:.1f} times the limit of each of two workers")
             print(f"accuracy {right.mean().compute():.4f} on all {200_000 * n_parts:,} rows")
             print(f"{model.rows_per_tree_:,} rows a tree; the model has {model._trees.nbytes / MB:.0f} MB")
             print(f"client and scheduler: {before / MB:.0f} MB before, at most {peak_bytes() / MB:.0f} MB")
@@ -173,7 +173,7 @@ def main():
     parser.add_argument("data", nargs="?", help="the folder of data sets")
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--seconds", type=float, default=60, help="of the fit on one worker")
-    parser.add_argument("--files", type=int, default=150, help="of 32 MB each")
+    parser.add_argument("--files", type=int, default=84, help="each 34 MB in memory")
     arguments = parser.parse_args()
     parts[arguments.part](arguments)
 

@@ -209,7 +209,7 @@ def test_a_table_several_times_the_workers_memory(tmp_path):
         X[:, 0] -= block_id[0] < n_blocks / 2
         return X
 
-    limit, n_blocks, n_rows, n_columns = 600e6, 57, 100_000, 40
+    limit, n_blocks, n_rows, n_columns = 600e6, 58, 100_000, 40
     X = da.map_blocks(block, chunks=((n_rows,) * n_blocks, (n_columns,)), meta=np.empty((0, 0)))
     y = da.arange(len(X), chunks=n_rows) >= len(X) / 2
     assert X.nbytes > 3 * limit

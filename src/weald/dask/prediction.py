@@ -45,6 +45,8 @@ def _check(model: Any, X: Any, method: str) -> None:
 
 def _lazily(model: Any, method: str, X: Any, columns: list | None, dtype: Any, client: Client | None) -> Any:
     """`columns` is None for one answer a row."""
+    if not isinstance(client, Client | None):
+        raise TypeError("A lazy result needs a Client that stays open until it is computed, not an address.")
     shipped: Any = Parcel.of(model)
     if client := client or current_client():
         with connect(client):
