@@ -73,8 +73,8 @@ def compare(
         # Here folds take turns and every model gets all threads, so that the times can be compared.
         run = partial(weald.dask.compare, client=client) if client else weald.compare
         result = run(
-            {name: make_model(name, shared_task, random_state=seed, n_jobs=threads) for name in names},
-            {name: (table.X, table.y, table.groups) for name, table in data.items()},
+            {name: _entrant(name, shared_task, seed, threads) for name in names},
+            {name: (table.with_labels_by_dtype(), table.y, table.groups) for name, table in data.items()},
             cv=folds,
             repeats=repeats,
             ordered=ordered,

@@ -70,7 +70,8 @@ def fit(
         columns: dict[str, Any] = {"ignore": ignore, "keep": keep, "categories": category}
         data = read_training_table(table, target, task, reading, **columns, sample=folder and folder.sample)
         estimator = make_model(model, data.task, random_state=seed, n_jobs=jobs)
-        _configure(estimator, ({"oob_score": False} if in_shares else {}) | parameters)
+        ours: dict[str, Any] = {"categorical_features": data.label_columns() or None}
+        _configure(estimator, ours | ({"oob_score": False} if in_shares else {}) | parameters)
         if folder:
             began = time.perf_counter()
             whole = folder.fit(estimator, data, target, rows_per_tree)
