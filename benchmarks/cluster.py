@@ -9,6 +9,7 @@ python -m benchmarks.cluster memory                  a table several times the w
 import argparse
 import multiprocessing
 import os
+import pickle
 import resource
 import tempfile
 import time
@@ -39,6 +40,10 @@ def workers(n_workers, **options):
         yield client
 
 
+def tree_bytes(forest):
+    return len(pickle.dumps(forest._trees))
+
+
 def timed_fit(n_trees, X, y, client):
     """Wall-clock seconds, processor seconds of the calling thread, those of its process, and the model."""
     clocks = time.perf_counter, time.thread_time, time.process_time
@@ -61,7 +66,7 @@ def timing(arguments):
     assert np.array_equal(first._trees.nodes, second._trees.nodes)
     # The client's process also holds the scheduler, through which the table and all trees pass.
     serial = process / one
-    print(f"{n_trees} trees on {len(X):,} x {X.shape[1]}; the model has {second._trees.nbytes / MB:.0f} MB")
+    print(f"{n_trees} trees on {len(X):,} x {X.shape[1]}; the model has {tree_bytes(second) / MB:.0f} MB")
     print(f"one worker {one:.1f} s, two {two:.1f} s: {one / two:.2f} times as fast")
     print(f"serial share {serial:.1%} (client {own:.2f} s, scheduler and transport {process - own:.2f} s)")
     print(f"100 workers would be at most {1 / (serial + (1 - serial) / 100):.0f} times as fast as one")
@@ -99,7 +104,7 @@ def sent_bytes(arguments):
             before = bytes_received(client)
             weald.dask.fit(model.set_params(random_state=0), X, y, client=client)
             each = " and ".join(f"{count / MB:.1f}" for count in bytes_received(client) - before)
-            back = f"; trees {model._trees.nbytes / MB:.1f} MB" if hasattr(model, "_trees") else ""
+            back = f"; trees {tree_bytes(model) / MB:.1f} MB" if hasattr(model, "_trees") else ""
             print(
                 f"{name}, {len(X):,} rows: float32 table {X.nbytes / MB:.1f} MB; workers got {each} MB{back}"
             )
@@ -160,7 +165,7 @@ def memory(arguments):
             right = weald.dask.predict(model, table.drop(columns="target")) == table["target"]
             print(f"{size / MB:,.0f} MB in memory, {size / limit:.1f} times the limit of each of two workers")
             print(f"accuracy {right.mean().compute():.4f} on all {200_000 * n_parts:,} rows")
-            print(f"{model.rows_per_tree_:,} rows a tree; the model has {model._trees.nbytes / MB:.0f} MB")
+            print(f"{model.rows_per_tree_:,} rows a tree; the model has {tree_bytes(model) / MB:.0f} MB")
             print(f"client and scheduler: {before / MB:.0f} MB before, at most {peak_bytes() / MB:.0f} MB")
             peaks = [round(each / MB) for each in client.run(peak_bytes).values()]
             print(f"workers: at most {peaks} MB; restarted: {client.run(os.getpid) != pids}")

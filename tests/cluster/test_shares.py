@@ -1,6 +1,7 @@
 """Tables in partitions."""
 
 import os
+import pickle
 import signal
 
 import dask.array as da
@@ -167,7 +168,7 @@ def test_a_model_of_pure_noise_stays_within_its_room(model):
     X, y = random.normal(size=(20_000, 1)), random.integers(3, size=20_000)
     n_rows = rows_that_fit(model.fit(X[:50], y[:50]), [{"memory_limit": limit, "nthreads": 0}])
     y = y if is_classifier(model) else random.normal(size=len(y))
-    assert limit / 32 < model.fit(X[:n_rows], y[:n_rows])._trees.nbytes < limit / 3
+    assert limit / 32 < len(pickle.dumps(model.fit(X[:n_rows], y[:n_rows]))) < limit / 3
 
 
 def test_lazy_predictions_are_the_local_ones(client, table):

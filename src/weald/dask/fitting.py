@@ -68,4 +68,5 @@ def compare(
 ) -> "Comparison":
     """`weald.compare`, with a fold on each thread of the cluster."""
     with connect(client) as client, joblib.parallel_config(backend="dask", client=client):
-        return weald.compare(models, datasets, **{"n_jobs": -1} | options)
+        options.setdefault("n_jobs", -1)
+        return weald.compare(models, datasets, **options)
