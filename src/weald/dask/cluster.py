@@ -48,7 +48,7 @@ def current_client() -> Client | None:
 
 
 def local_cluster(**options: Any) -> LocalCluster:
-    """Worker processes that only this machine can reach."""
+    """Worker processes that only this machine can reach. The options are those of `LocalCluster`."""
     loopback = "127.0.0.1"
     # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
     quiet = {"dashboard": False, "dashboard_address": f"{loopback}:0"}
