@@ -16,8 +16,8 @@ REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
 def test_editors_see_every_public_name():
     block = next(node for node in ast.parse(inspect.getsource(weald)).body if isinstance(node, ast.If))
     imported = {alias.asname: import_module(line.module) for line in block.body for alias in line.names}
-    assert sorted(imported) == sorted(weald.__all__)
-    assert all(getattr(module, name) is getattr(weald, name) for name, module in imported.items())
+    assert sorted(imported) == sorted([*weald.__all__, "dask"])
+    assert all(getattr(imported[name], name) is getattr(weald, name) for name in weald.__all__)
 
 
 @pytest.mark.parametrize("name", weald.__all__)

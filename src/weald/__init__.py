@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr__`
+    from weald import dask as dask
     from weald.cascade.classifier import DeepForestClassifier as DeepForestClassifier
     from weald.cascade.regressor import DeepForestRegressor as DeepForestRegressor
     from weald.cascade.scanning import MultiGrainedScanner as MultiGrainedScanner
