@@ -1,6 +1,6 @@
 """weald beside scikit-learn, scikit-learn-intelex and ONNX Runtime, in one run on one thread.
 
-    python -m benchmarks.speed DATA [--parts classification regression threads] [--sets ...]
+    python -m benchmarks.speed DATA [--parts classification regression threads] [--sets ...] [--chart SVG]
 
 Every figure is the peer's time over weald's. The run stops if weald's trees differ from scikit-learn's.
 """
@@ -8,6 +8,7 @@ Every figure is the peer's time over weald's. The run stops if weald's trees dif
 import argparse
 import pickle
 import time
+from pathlib import Path
 
 import numpy as np
 import sklearn.ensemble
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 import weald
 from benchmarks.tables import load, split
 from benchmarks.timing import best_seconds, print_ratios
+from weald.report.svg import BLUE, GREY, new_figure, plot
 
 CLASSIFICATION = [
     "digits",
@@ -127,6 +129,24 @@ def threads(X, y, X_new, intelex, most_trees):
     return {"fit: one thread": fits[0] / fits[1], "batch: one thread": predictions[0] / predictions[1]}
 
 
+@plot
+def chart(rows):
+    figure = new_figure(3.6)
+    axes, places = figure.subplots(), np.arange(len(rows))
+    ours = np.array([row["fit: sklearn"] for row in rows.values()])
+    intelex = ours / [row["fit: intelex"] for row in rows.values()]
+    for offset, speeds, color, name in (
+        (-0.2, ours, BLUE, "weald (the same trees)"),
+        (0.2, intelex, GREY, "scikit-learn-intelex (other trees)"),
+    ):
+        axes.bar_label(axes.barh(places + offset, speeds, 0.4, color=color, label=name), fmt=" {:.1f}")
+    axes.set_yticks(places, rows)
+    axes.invert_yaxis()
+    axes.set_xlabel("Fitting a random forest on one thread: times faster than scikit-learn")
+    axes.legend(loc="upper right", frameon=False)
+    return figure
+
+
 PARTS = {
     "classification": (classification, CLASSIFICATION),
     "regression": (regression, REGRESSION),
@@ -140,6 +160,7 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sets", nargs="+")
     parser.add_argument("--trees", type=int, default=100)
+    parser.add_argument("--chart", type=Path, help="draw the classifiers' fit times here")
     arguments = parser.parse_args()
     import sklearnex.ensemble
 
@@ -150,6 +171,8 @@ def main():
             with threadpool_limits(1):
                 rows[name] = measure(*split(*load(arguments.data, name)), sklearnex.ensemble, arguments.trees)
         print_ratios(f"{part}: how many times faster (or smaller) weald is", rows)
+        if arguments.chart and part == "classification":
+            arguments.chart.write_text(chart(rows))
 
 
 if __name__ == "__main__":
