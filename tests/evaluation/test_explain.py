@@ -73,13 +73,13 @@ def test_seen_rows_are_never_passed_off_as_new():
 @pytest.mark.parametrize(
     ("model", "basis"),
     [
-        (weald.DecisionTreeClassifier(max_depth=4), "training"),
-        (weald.ExtraTreesRegressor(10), "training"),
-        (weald.BaggingRegressor(), "training"),
+        (weald.DecisionTreeClassifier(max_depth=4), "cross-validated"),
+        (weald.ExtraTreesRegressor(10), "cross-validated"),
+        (weald.BaggingRegressor(), "cross-validated"),
         (weald.BaggingClassifier(n_estimators=30, oob_score=True), "out-of-bag"),
         (weald.WeightedForestClassifier(20, oob_score=True), "out-of-bag"),
-        (weald.DeepForestClassifier(n_trees=8, max_levels=1), "training"),
-        (weald.DeepForestRegressor(n_trees=8, max_levels=1), "training"),
+        (weald.DeepForestClassifier(n_trees=8, max_levels=1), "cross-validated"),
+        (weald.DeepForestRegressor(n_trees=8, max_levels=1), "cross-validated"),
     ],
 )
 def test_every_kind_of_model(model, basis):
@@ -87,7 +87,7 @@ def test_every_kind_of_model(model, basis):
     y = kind if hasattr(model, "predict_proba") else crop
     model.set_params(random_state=0).fit(X, y)
     result = weald.explain(model, X, y, n_repeats=2, columns=["soil"])
-    assert (result.basis, result.importances.basis) == (basis, "training")
+    assert (result.basis, result.importances.basis) == (basis, "cross-validated")
     assert list(result.importances.to_frame().index[:2]) == ["size", "soil"]
 
 
@@ -148,3 +148,13 @@ def test_bad_input_is_named():
     ):
         with pytest.raises((ValueError, TypeError), match=message):
             weald.explain(*arguments)
+
+
+def test_a_memorised_column_neither_scores_nor_matters_on_the_training_table():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(800, 3)), random.integers(2, size=800)
+    y[0] = 2  # a class that one copy never meets
+    result = weald.explain(weald.ExtraTreesClassifier(30, random_state=0).fit(X, y), X, y, columns=[])
+    assert sorted(result.rows) == list(range(800))
+    assert result.scores.iloc[0, 0] == pytest.approx(0.5, abs=0.06)
+    assert (result.importances.importances_mean < 3 * result.importances.standard_error).all()

@@ -10,9 +10,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from weald._columns.inputs import check_target
+from weald.evaluation.explaining.copies import fit_copies
 from weald.evaluation.explaining.dependence import partial_dependence
 from weald.evaluation.explaining.probe import Probe, sample
-from weald.evaluation.explaining.provenance import OUT_OF_BAG, trace_rows
+from weald.evaluation.explaining.provenance import CROSS_VALIDATED, OUT_OF_BAG, trace_rows
 from weald.evaluation.explaining.result import Explanation
 from weald.evaluation.explaining.shuffling import importances
 from weald.forest.importance import column_names, read_truth
@@ -35,8 +36,9 @@ def explain(
 ) -> Explanation:
     """Scores, errors, calibration, importances and partial dependence of a fitted model on a table.
 
-    A forest's own training rows are scored out of bag. The result always says whether the model has seen the
-    rows. Large tables are sampled, and rows without a target are left out.
+    A model's own training table is scored out of bag, or else by copies fitted on part of it. The result
+    always says whether the model has seen the rows.
+    Large tables are sampled, and rows without a target are left out.
 
     Parameters
     ----------
@@ -55,13 +57,18 @@ def explain(
     seen = trace_rows(model, probe.X, truth, held_out)
 
     rows = sample(random, seen.rows, min(_MOST_SCORED_ROWS, _MOST_SCORED_CELLS // max(len(classes), 1)))
+    copies = fit_copies(probe, y, random, to_score=seen.basis != OUT_OF_BAG) if seen.needs_copies else []
     if seen.basis == OUT_OF_BAG:
         predictions = seen.out_of_bag(model, rows)
+    elif copies:
+        seen.basis, rows = CROSS_VALIDATED, np.concatenate([copy.rows for copy in copies])
+        predictions = np.concatenate([copy.predictions(model) for copy in copies])
     else:
         blocks = np.array_split(rows, min(1 + len(rows) * probe.n_columns // _CELLS_AT_ONCE, len(rows)))
         predictions = np.concatenate([probe.predict(block) for block in blocks])
 
-    found, measured = importances(probe, truth, names, seen, n_repeats, random)
+    shuffled, its_truth, its_rows = copies[0].for_shuffling(y) if copies else (probe, truth, seen)
+    found, measured = importances(shuffled, its_truth, names, its_rows, n_repeats, random)
     outputs = classes[: predictions.shape[1]] or ["prediction"]
     curves = {
         names[position]: partial_dependence(probe, position, outputs, random)

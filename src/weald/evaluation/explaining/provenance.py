@@ -18,6 +18,7 @@ OUT_OF_BAG, HELD_OUT, TRAINING, PARTLY_SEEN, UNKNOWN = (
     "partly seen",
     "possibly seen",
 )
+CROSS_VALIDATED = "cross-validated"
 _BY_CHANCE = 0.05  # most tables repeat a few rows. The summary still gives their share.
 
 
@@ -29,6 +30,7 @@ class Provenance:
     X: Any = None  # prepared for a forest's kernels
     left_out: Array | None = None
     stored: Array | None = None  # out-of-bag predictions that the model kept from its fit
+    needs_copies: bool = False  # the very training table, but the model cannot predict it out of bag
 
     def out_of_bag(self, model: Any, rows: Array) -> Array:
         if self.stored is not None:
@@ -54,10 +56,11 @@ def trace_rows(model: Any, X: Any, truth: Array, held_out: bool) -> Provenance:
     if stored is not None and are_training_rows(marks, hashes):
         stored = stored.reshape(len(rows), -1)
         if (scored := np.isfinite(stored).all(axis=1)).any():
-            return Provenance(OUT_OF_BAG, 1.0, rows[scored], X, stored=stored)
+            return Provenance(OUT_OF_BAG, 1.0, rows[scored], X, stored=stored, needs_copies=True)
     share = share_seen(marks, hashes)
     if share == 1:
-        return Provenance(TRAINING, share, rows, X)
+        is_whole = are_training_rows(marks, hashes, *([model._seeds] if is_forest else []))
+        return Provenance(TRAINING, share, rows, X, needs_copies=is_whole)
     if held_out or share < _BY_CHANCE:
         return Provenance(HELD_OUT, share, rows, X)
     return Provenance(UNKNOWN if np.isnan(share) else PARTLY_SEEN, share, rows, X)

@@ -29,6 +29,8 @@ _METRICS = {
 _BASES = {
     provenance.OUT_OF_BAG: "These are the training rows, so each is scored out of bag: "
     "only by the trees that never saw it.",
+    provenance.CROSS_VALIDATED: "These are the training rows, so each is scored by a copy of the model "
+    "that was fitted without it, on three quarters of the table or 50,000 rows at most.",
     provenance.HELD_OUT: "The model was not trained on these rows.",
     provenance.TRAINING: "The model was trained on these rows, so the scores flatter it. "
     "For fair ones, give it rows that it has not seen.",
