@@ -123,6 +123,17 @@ def test_bits_depend_on_neither_threads_nor_executor_nor_batch(kind, mixed):
     np.testing.assert_array_equal(np.concatenate(parts), expected)
 
 
+@each_kind
+def test_blas_threads_change_no_bit_on_a_long_table(kind):
+    X, y = make_classification(12000, 6, random_state=0)
+    found = []
+    for n_threads in 1, 2:
+        with threadpool_limits(n_threads):
+            model = kind(members=["discriminant", "rotated"], n_trees=5, max_levels=1, random_state=0)
+            found.append(answers(model.fit(X, y), X[:50]))
+    np.testing.assert_array_equal(*found)
+
+
 @pytest.mark.parametrize("name", SPECIAL)
 def test_sparse_and_very_wide_tables_get_plain_members(name):
     X = np.random.RandomState(0).rand(40, 2100)

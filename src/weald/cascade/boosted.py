@@ -16,10 +16,11 @@ from .._engine.samples import draw_seeds
 from .._engine.trees import Trees
 from .._kernels.boosted.state import Tuning
 from .._kernels.toolkit.lanes import LANES
-from .members import ForestMember, Voter
+from .members import ForestMember, Voter, in_blocks
 from .task import Task
 
 _FOLDS = 5
+_ROWS_A_BLOCK = 2**12
 _RAREST_CLASS = 1e-6
 _FEW_LEVELS, _ROWS_A_LEVEL = 8, 5
 
@@ -35,8 +36,11 @@ class BoostedVoter:
     crowded: dict[int, Array]  # columns with rare categories, and the codes of the frequent ones
 
     def vectors(self, X: Any, n_jobs: int | None) -> Array:
-        X = recoded(X if isinstance(X, np.ndarray) else X.toarray(), self.crowded)
-        scores = np.hstack([sum_values(trees, X, n_jobs) for trees in self.outputs]) / self.n_chains
+        return in_blocks(self._answer, X, _ROWS_A_BLOCK, n_jobs)
+
+    def _answer(self, X: Array) -> Array:
+        X = recoded(X, self.crowded)
+        scores = np.hstack([sum_values(trees, X, 1) for trees in self.outputs]) / self.n_chains
         if self.scales is not None:
             return scores * self.scales + self.offsets
         scores += self.offsets

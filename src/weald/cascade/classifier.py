@@ -45,16 +45,22 @@ class DeepForestClassifier(ClassifierMixin, BaseDeepForest):
 
     Parameters
     ----------
-    members : list
-        A level's forests: "random", "extra", "completely_random", an unfitted weald forest, or any
-        classifier with `predict_proba`.
-    n_trees, criterion
-        For the members given by name. With `cv`, each fold has `n_trees` of its own.
+    members : "auto", list, or a list for each level
+        "auto" chooses by the table's shape. A member is a name ("random", "extra", "completely_random",
+        "wide", "wide_extra", "rotated", "discriminant", "kernel", "boosted", "shallow_boosted"), an unfitted
+        weald forest, or any classifier with `predict_proba`.
+    blend : bool
+        Weigh and calibrate each level's members, and average the levels. Else the last level's mean predicts.
+    n_trees : int or "auto"
+        Of each forest given by name; with `cv`, for each fold. "auto" is 100, and down to 30 on large tables.
+    criterion : str
+        For the forests given by name.
     cv : int or None
         Training rows get their class vectors from this many folds, or with None out of bag.
     max_levels, patience
         Growth stops after `patience` levels without a better score, and the best depth is kept.
-        With `patience=None` every level is kept.
+        With `patience=None` every level is kept. "auto" is two levels or as many as `members` lists, but
+        one where vectors can flatter.
     nested_scores : bool or "auto"
         Score levels with smaller cascades on folds that they never see, instead of by the class vectors.
         "auto" does so where vectors can flatter: with few columns, or identical rows that disagree.

@@ -44,12 +44,6 @@ class Design:
         return columns.clip(-_FARTHEST, _FARTHEST, out=columns)
 
 
-def dense_rows(X: Any, first: int, n_rows: int) -> Array:
-    """A model that was fitted on a dense table may still be asked about a sparse one."""
-    rows = X[first : first + n_rows]
-    return rows if isinstance(rows, np.ndarray) else rows.toarray()
-
-
 def _column_entries(values: Array, n_levels: int) -> list[tuple[int, float, float]]:
     """The level, centre and scale of each column that one of the table's turns into. None is constant."""
     if n_levels > 2:

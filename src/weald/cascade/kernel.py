@@ -9,8 +9,8 @@ import numpy as np
 from .._engine.algebra import combine, products, solve_ridge
 from .._engine.buffers import Array
 from .._engine.threads import count_threads, run_tasks
-from .design import Design, dense_rows
-from .members import ForestMember, Voter
+from .design import Design
+from .members import ForestMember, Voter, in_blocks
 from .task import Task
 
 _FOLDS = 5
@@ -53,12 +53,10 @@ class KernelVoter:
         return shares / shares.sum(axis=1, keepdims=True)
 
     def vectors(self, X: Any, n_jobs: int | None) -> Array:
-        def block(first: int) -> Array:
-            designed = self.design.apply(dense_rows(X, first, _ROWS_A_BLOCK))
-            return combine(self.weights, self.nearness(designed)).T
+        return self.finish(in_blocks(self._scores, X, _ROWS_A_BLOCK, n_jobs))
 
-        blocks = run_tasks(block, range(0, X.shape[0], _ROWS_A_BLOCK), count_threads(n_jobs))
-        return self.finish(np.concatenate(blocks))
+    def _scores(self, X: Array) -> Array:
+        return combine(self.weights, self.nearness(self.design.apply(X))).T
 
 
 @dataclass(frozen=True)

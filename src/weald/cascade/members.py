@@ -1,5 +1,6 @@
 """The members of a level. Each learns a task, and gives every row a vector from a model that never saw it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ from .._engine.predict import left_out_rows, mean_values, out_of_bag_values
 from .._engine.samples import Sampler, draw_seeds
 from .._engine.settings import Settings
 from .._engine.targets import Targets
+from .._engine.threads import count_threads, run_tasks
 from .._engine.tree_arrays import join
 from .._engine.trees import Trees
 from ..forest.forests import BaseForest
@@ -32,6 +34,16 @@ class Member(Protocol):
 
     def resized(self, factor: float) -> "Member":
         """The same with `factor` times the trees."""
+
+
+def in_blocks(answer: Callable[[Array], Array], X: Any, n_rows: int, n_jobs: int | None) -> Array:
+    """The answers for dense blocks of rows. After a dense fit, X may still be sparse."""
+
+    def block(first: int) -> Array:
+        rows = X[first : first + n_rows]
+        return answer(rows if isinstance(rows, np.ndarray) else rows.toarray())
+
+    return np.concatenate(run_tasks(block, range(0, X.shape[0], n_rows), count_threads(n_jobs)))
 
 
 @dataclass

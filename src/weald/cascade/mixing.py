@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from threading import Lock
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from .._engine.buffers import Array
 from ..weighting.blend import Blend, fit_blend, fit_shares, mix
@@ -12,6 +15,7 @@ from .task import Task
 # Towards equal shares, in the squared errors of one row. Held-out vectors are noisier than those of new rows,
 # so they make too much of small differences between members.
 _PULL = 15.0
+_SETTING_THREADS = Lock()  # the limit is the whole process's, so fits in two threads could restore it wrongly
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +28,20 @@ class Shares:
         return mix(self.shares, vectors)
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 def weigh_members(task: Task, votes: list[Array]) -> Blend | Shares:
-    if task.n_classes:
-        return fit_blend(votes, task.labels, task.weights, _PULL)
+    """On one BLAS thread, since more would add the rows up in another order."""
+    with _SETTING_THREADS, _thread_pools().limit(limits=1, user_api="blas"):
+        if task.n_classes:
+            return fit_blend(votes, task.labels, task.weights, _PULL)
+        return _fit_regressors(task, votes)
+
+
+def _fit_regressors(task: Task, votes: list[Array]) -> Shares:
     errors = (np.stack(votes) - task.truth) / task.unit
     if task.weights is not None:
         errors *= np.sqrt(task.weights)[:, None]

@@ -12,11 +12,10 @@ from .._engine.grower import Grower
 from .._engine.predict import left_out_rows, mean_values, sum_values
 from .._engine.samples import Sampler, draw_seeds
 from .._engine.table import Table
-from .._engine.threads import count_threads, run_tasks
 from .._engine.trees import Trees
 from .bags import within_bag, within_rows
-from .design import Design, dense_rows
-from .members import ForestMember, Voter
+from .design import Design
+from .members import ForestMember, Voter, in_blocks
 from .task import Task, beside
 
 TREES_A_VIEW = 5
@@ -49,16 +48,15 @@ class ObliqueVoter:
     views: list[View]
 
     def vectors(self, X: Any, n_jobs: int | None) -> Array:
-        def block(first: int) -> Array:
-            rows = dense_rows(X, first, _ROWS_A_BLOCK)
-            designed = self.design.apply(rows)
-            means = (
-                mean_values(view.trees, _seen_through(view.weights, view.picks, rows, designed), 1)
-                for view in self.views
-            )
-            return sum(means, np.zeros(1)) / len(self.views)
+        return in_blocks(self._mean, X, _ROWS_A_BLOCK, n_jobs)
 
-        return np.concatenate(run_tasks(block, range(0, X.shape[0], _ROWS_A_BLOCK), count_threads(n_jobs)))
+    def _mean(self, X: Array) -> Array:
+        designed = self.design.apply(X)
+        means = (
+            mean_values(view.trees, _seen_through(view.weights, view.picks, X, designed), 1)
+            for view in self.views
+        )
+        return sum(means, np.zeros(1)) / len(self.views)
 
 
 def rotation(designed: Array, random: np.random.Generator) -> tuple[Array, Array]:

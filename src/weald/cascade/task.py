@@ -1,6 +1,6 @@
 """What one level is asked to learn."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +45,10 @@ class Task:
     n_folds: int | None = None  # None if vectors come out of bag
     draw_factors: Array | None = None  # adaptive weights of strategy 1
     split_weights: Array | None = None  # adaptive weights of strategy 2: small whole numbers
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which is far larger and quick to make again."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __len__(self) -> int:
         return len(self.targets.values)
