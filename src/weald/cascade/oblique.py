@@ -25,6 +25,7 @@ _ROWS_A_ROTATION = 64  # few, so that rotations differ
 _DISCRIMINANT_FOLDS = 5
 _ROWS_A_RIDGE = 2**12
 _RIDGES_A_VIEW = 3
+_LOG_PENALTIES = (-6.0, 0.5)  # from next to none, for columns that are nearly alike, to more than a variance
 _MOST_DIRECTIONS = 32  # of one ridge
 
 
@@ -80,7 +81,7 @@ def discriminants(designed: Array, goals: Array, random: np.random.Generator) ->
     for ridge, share in zip(directions, (1.0, *random.uniform(0.3, 0.9, _RIDGES_A_VIEW - 1)), strict=True):
         used = random.permutation(n_columns)[: max(round(share * n_columns), 1)]
         own = sums[used]
-        found = solve_ridge(own[:, used], own[:, n_columns:], 10 ** random.uniform(-4, 0))
+        found = solve_ridge(own[:, used], own[:, n_columns:], 10 ** random.uniform(*_LOG_PENALTIES))
         ridge[:, used] = (found / np.abs(found).max(axis=0).clip(1e-300)).T
     return directions.reshape(-1, n_columns)
 

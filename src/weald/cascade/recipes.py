@@ -35,6 +35,7 @@ NAMES = (
 )
 _SUBSAMPLE = 0.75
 _MANY_COLUMNS = 60
+_DISCRIMINANT_SHARE = 0.35  # of the columns at a split; with more, every tree follows the same directions
 _MOST_TREES, _FEWEST_TREES = 100, 30
 _LARGE = 5000  # rows
 _ROWS_FOR_ALL_TREES = 2**14
@@ -130,7 +131,8 @@ class Recipe:
             case "rotated":
                 return ObliqueMember(self._forest(False, _SUBSAMPLE, max_features="sqrt"), discriminant=False)
             case "discriminant":
-                return ObliqueMember(self._forest(True, _SUBSAMPLE, max_features=wide), discriminant=True)
+                forest = self._forest(True, _SUBSAMPLE, max_features=min(wide, _DISCRIMINANT_SHARE))
+                return ObliqueMember(forest, discriminant=True)
             case "kernel":
                 n_landmarks = int(np.clip(self.n_rows // 8, 384, 1024))
                 return KernelMember(self._forest(True, max_features="sqrt"), n_landmarks)
