@@ -151,7 +151,8 @@ def draw(seconds: pd.Series, accuracy: pd.DataFrame, path: Path) -> None:
         colour = "#1b7340" if name.startswith("weald") else "#555555"
         place = seconds[model], 100 * accuracy[model].mean()
         axes.plot(*place, "o", color=colour, markersize=10 if model == "deep" else 7)
-        axes.annotate(name, place, (0, 9), textcoords="offset points", ha="center", color=colour)
+        above = -16 if model == "catboost" else 9  # it lies just under DF21
+        axes.annotate(name, place, (0, above), textcoords="offset points", ha="center", color=colour)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel(f"Seconds to fit and predict (one thread, geometric mean of {N_TIMED} tables)")
