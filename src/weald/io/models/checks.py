@@ -21,25 +21,25 @@ from weald.io.models.errors import require
 
 
 def check_loaded(part: Any) -> None:
-    _check(part)
+    check_part(part)
     if hasattr(type(part), "_check_loaded"):
         type(part)._check_loaded(part)
 
 
-def _is_count(number: Any, most: int) -> bool:
+def is_count(number: Any, most: int) -> bool:
     return isinstance(number, int | np.integer) and not isinstance(number, bool) and 0 < int(number) <= most
 
 
-def _is_vector(array: Any, kinds: str, size: int) -> bool:
+def is_vector(array: Any, kinds: str, size: int) -> bool:
     return isinstance(array, np.ndarray) and array.dtype.kind in kinds and array.shape == (size,)
 
 
 @singledispatch
-def _check(part: Any) -> None:
+def check_part(part: Any) -> None:
     """Most parts have nothing that could disagree."""
 
 
-@_check.register
+@check_part.register
 def _check_column(column: Column) -> None:
     require(isinstance(column.name, str) and column.kind in KINDS, "a column of an unknown kind")
     has_levels = isinstance(column.levels, tuple) and all(
@@ -48,74 +48,74 @@ def _check_column(column: Column) -> None:
     require(has_levels and (column.levels or column.kind not in (CATEGORY, ORDERED)), "bad categories")
 
 
-@_check.register
+@check_part.register
 def _check_schema(schema: Schema) -> None:
     require(all(isinstance(column, Column) for column in schema.columns), "a bad list of columns")
 
 
-@_check.register
+@check_part.register
 def _check_scaling(scaling: Scaling) -> None:
     size = len(scaling.columns)
-    require(size and _is_vector(scaling.columns, "i", size) and scaling.columns.min() >= 0, "bad scaling")
-    require(_is_vector(scaling.shifts, "f", size) and _is_vector(scaling.scales, "f", size), "bad scaling")
+    require(size and is_vector(scaling.columns, "i", size) and scaling.columns.min() >= 0, "bad scaling")
+    require(is_vector(scaling.shifts, "f", size) and is_vector(scaling.scales, "f", size), "bad scaling")
 
 
-@_check.register
+@check_part.register
 def _check_inputs(inputs: Inputs) -> None:
     require(isinstance(inputs.schema, Schema | None), "a bad list of columns")
     require(isinstance(inputs.scaling, Scaling | None), "bad scaling")
 
 
-@_check.register
+@check_part.register
 def _check_sampler(sampler: AllRows | Bootstrap | Bags) -> None:
     n_draws, weights = getattr(sampler, "n_draws", 1), sampler.row_weights
-    require(_is_count(sampler.n_rows, MAX_ROWS) and _is_count(n_draws, 2**31 - 1), "a bad number of rows")
+    require(is_count(sampler.n_rows, MAX_ROWS) and is_count(n_draws, 2**31 - 1), "a bad number of rows")
     require(
-        weights is None or (_is_vector(weights, "fiu", sampler.n_rows) and np.isfinite(weights.sum())),
+        weights is None or (is_vector(weights, "fiu", sampler.n_rows) and np.isfinite(weights.sum())),
         "bad row weights",
     )
 
 
-@_check.register
+@check_part.register
 def _check_tree_model(model: TreeModel) -> None:
     if not {"_trees", "_inputs"} & vars(model).keys():
         return  # not fitted
     trees, inputs = model._trees, model._inputs
     require(isinstance(trees, Trees) and isinstance(inputs, Inputs), "an estimator has no trees")
     require(model.n_features_in_ == trees.n_features, "the trees were grown on another number of columns")
-    _check_features(model, trees.n_features, inputs)
+    check_features(model, trees.n_features, inputs)
     _check_categories(trees, inputs)
     _check_outputs(model, trees)
     if isinstance(model, BaseTree):
         require(len(trees) == 1, "a single tree holds several")
     if (marks := getattr(model, "_row_marks", None)) is not None:
-        require(_is_vector(marks, "u", len(marks)) and len(marks) > 1, "bad marks of the training rows")
+        require(is_vector(marks, "u", len(marks)) and len(marks) > 1, "bad marks of the training rows")
     if isinstance(model, BaseForest):
-        require(_is_vector(model._seeds, "iu", len(trees)), "the trees and their seeds disagree")
+        require(is_vector(model._seeds, "iu", len(trees)), "the trees and their seeds disagree")
         bag = getattr(model, "_bag", None)
         require(isinstance(bag, AllRows | Bootstrap | GroupBootstrap | None), "a bad sample of rows")
 
 
-@_check.register
+@check_part.register
 def _check_bagging(model: BaseBagging) -> None:
     """The members' columns are written into their trees' links, for one walk through all."""
     if "estimators_" not in vars(model):
         return  # not fitted
-    require(_is_count(model.n_features_in_, MAX_COLUMNS), "a bad number of columns")
+    require(is_count(model.n_features_in_, MAX_COLUMNS), "a bad number of columns")
     require(isinstance(model._inputs, Inputs | None), "a bad list of columns")
-    _check_features(model, model.n_features_in_, model._inputs or Inputs())
+    check_features(model, model.n_features_in_, model._inputs or Inputs())
     require(len(model.estimators_) and isinstance(model._bag, Bags), "an ensemble has no members")
     for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
-        fits = _is_vector(columns, "iu", member.n_features_in_)
+        fits = is_vector(columns, "iu", member.n_features_in_)
         require(
             fits and 0 <= columns.min() <= columns.max() < model.n_features_in_, "a member has bad columns"
         )
 
 
-def _check_features(model: Any, n_features: int, inputs: Inputs) -> None:
+def check_features(model: Any, n_features: int, inputs: Inputs) -> None:
     names = getattr(model, "feature_names_in_", None)
     agree = (
-        (names is None or _is_vector(names, "OU", n_features))
+        (names is None or is_vector(names, "OU", n_features))
         and (inputs.schema is None or len(inputs.schema.columns) == n_features)
         and (inputs.scaling is None or inputs.scaling.columns.max() < n_features)
     )
@@ -130,7 +130,7 @@ def _check_categories(trees: Trees, inputs: Inputs) -> None:
 
 
 def _check_outputs(model: TreeModel, trees: Trees) -> None:
-    require(_is_count(model.n_outputs_, trees.value_width), "a bad number of outputs")
+    require(is_count(model.n_outputs_, trees.value_width), "a bad number of outputs")
     most_classes = 1
     if isinstance(model, Classifying):
         classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_

@@ -11,7 +11,7 @@ from weald.cascade.design import Design
 from weald.cascade.kernel import KernelVoter
 from weald.cascade.members import ForestVoter
 from weald.cascade.oblique import ObliqueVoter, View
-from weald.io.models.checks import _is_count, _is_vector
+from weald.io.models.checks import is_count, is_vector
 from weald.io.models.errors import require
 
 
@@ -27,8 +27,8 @@ def _is_table(array: Any, kinds: str) -> bool:
 def _check_design(design: Any, n_columns: int) -> None:
     require(isinstance(design, Design) and len(design), "a member has no design")
     size = len(design)
-    whole = all(_is_vector(each, "i", size) for each in (design.sources, design.levels))
-    scaled = all(_is_vector(each, "f", size) for each in (design.centres, design.scales))
+    whole = all(is_vector(each, "i", size) for each in (design.sources, design.levels))
+    scaled = all(is_vector(each, "f", size) for each in (design.centres, design.scales))
     require(whole and scaled, "a design's parts disagree")
     require(0 <= design.sources.min() <= design.sources.max() < n_columns, "a design has bad columns")
 
@@ -59,20 +59,20 @@ def _check_oblique(voter: ObliqueVoter, n_columns: int, width: int) -> None:
 
 
 def _check_scale(voter: BoostedVoter | KernelVoter, size: int) -> None:
-    scaled = voter.scales is None or _is_vector(voter.scales, "f", size)
-    require(scaled and _is_vector(voter.offsets, "f", size), "a member's scale does not fit its outputs")
+    scaled = voter.scales is None or is_vector(voter.scales, "f", size)
+    require(scaled and is_vector(voter.offsets, "f", size), "a member's scale does not fit its outputs")
 
 
 @check_voter.register
 def _check_boosted(voter: BoostedVoter, n_columns: int, width: int) -> None:
     n_outputs = 1 if width == 2 and voter.scales is None else width
     counted = isinstance(voter.outputs, list) and len(voter.outputs) == n_outputs
-    require(counted and _is_count(voter.n_chains, 2**31), "boosted trees do not fit their outputs")
+    require(counted and is_count(voter.n_chains, 2**31), "boosted trees do not fit their outputs")
     _check_scale(voter, n_outputs)
     for trees in voter.outputs:
         check_trees(trees, n_columns, 1)
     for column, frequent in voter.crowded.items():
-        listed = len(frequent) and _is_vector(frequent, "i", len(frequent))
+        listed = len(frequent) and is_vector(frequent, "i", len(frequent))
         require(listed and column in range(n_columns), "a bad list of frequent categories")
 
 
