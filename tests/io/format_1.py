@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 import weald
 
 PATH = Path(__file__).parent / "data" / "format-1.weald"
-SMALL = {"n_estimators": 3, "random_state": 0}
+SMALL = {"n_estimators": 3, "n_trees": 5, "max_levels": 2, "random_state": 0}
 
 
 def table(n_rows=60):
@@ -54,5 +54,18 @@ def answers(model):
 
 if __name__ == "__main__":
     models = [fitted(name) for name in estimator_names()]
+    X, labels, _ = table()
+    deep, few = (
+        weald.DeepForestClassifier,
+        {"n_trees": 3, "max_levels": 2, "patience": None, "random_state": 0},
+    )
+    models += [
+        model.fit(X, labels)
+        for model in (
+            weald.WeightedForestClassifier.as_published(top_k=2, n_estimators=5, random_state=0),
+            deep.as_published("screening", **few),
+            deep.as_published("awdf", exit_threshold=0.95, **few),
+        )
+    ]
     weald.save(models[0], PATH, notes={"models": models, "answers": [answers(model) for model in models]})
     print(f"{PATH}: {len(models)} models, {PATH.stat().st_size:,} bytes")

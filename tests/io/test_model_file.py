@@ -93,7 +93,7 @@ def test_plain_values_keep_their_types(path):
 
 def test_the_kept_file_of_format_1_still_gives_its_answers():
     notes = load_with_notes(format_1.PATH)[1]
-    assert len(notes["models"]) >= 8
+    assert len(notes["models"]) == 17
     for model, expected in zip(notes["models"], notes["answers"], strict=True):
         assert_allclose(format_1.answers(model), expected, rtol=1e-12)  # exp may differ between machines
 
