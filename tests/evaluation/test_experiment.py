@@ -191,3 +191,14 @@ def test_only_long_runs_show_progress(capsys, monkeypatch):
 def test_bad_input_names_its_cause(change, message):
     with pytest.raises(ValueError, match=message):
         compare(**{"models": {"a": GaussianNB()}, "datasets": IRIS} | change)
+
+
+def test_a_model_that_takes_groups_gets_its_training_rows_own():
+    class Checking(DummyClassifier):
+        def fit(self, X, y, groups):
+            np.testing.assert_array_equal(groups, X[:, 0])
+            return super().fit(X, y)
+
+    groups = np.arange(60) // 3
+    data = {"visits": (groups[:, None], np.arange(60) % 2, groups)}
+    assert len(compare({"checking": Checking(), "plain": DummyClassifier()}, data).scores) == 10

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from weald.evaluation import metrics
 from weald.evaluation.datasets import Dataset
@@ -69,8 +70,10 @@ def _fit_and_score(estimator: Any, data: Dataset, split: Split, threads: int | N
         return _safe_indexing(X, split.train, axis=1) if pairwise else X
 
     X_train, X_test, y_train = features(split.train), features(split.test), data.y[split.train]
+    takes_groups = data.groups is not None and has_fit_parameter(estimator, "groups")
+    groups = {"groups": np.asarray(data.groups)[split.train]} if takes_groups else {}
     cpu_start, start = time.process_time(), time.perf_counter()
-    estimator.fit(X_train, y_train)
+    estimator.fit(X_train, y_train, **groups)
     fitted = time.perf_counter()
     predicted = estimator.predict(X_test)
     seconds = {
