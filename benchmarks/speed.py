@@ -108,7 +108,7 @@ def classification(X, y, X_new, intelex, most_trees):
 
 
 def regression(X, y, X_new, intelex, most_trees):
-    n_trees, ratios = count_trees(X, most_trees // 4), {}
+    n_trees, ratios = count_trees(X, most_trees), {}
     for label, name in (("forest", "RandomForestRegressor"), ("extra trees", "ExtraTreesRegressor")):
         for targets, suffix in ((y, ""), (y / 7, ", y/7")):
             ours, theirs, _, _ = against_sklearn(name, X, targets, n_trees)

@@ -102,6 +102,16 @@ def _sum_node(criterion: TargetSums, ids: Span, weights: Span) -> float:
     return weight
 
 
+@sum_node.register(OneSquaredError)
+def _sum_node_in_one_pass(criterion: TargetSums, ids: Span, weights: Span) -> float:
+    weight = total = squares = 0.0
+    for i in range(len(ids)):
+        own, target = weights[item_row(ids[i])], criterion.targets[item_row(ids[i])]
+        weight, total, squares = weight + own, total + own * target, squares + own * target * target
+    criterion.totals[0], criterion.squares[0] = total, squares
+    return weight
+
+
 @add_rows.register(TargetSums)
 def _add_rows(
     criterion: TargetSums, items: Span, weights: Span, begin: int, end: int, left_weight: float
