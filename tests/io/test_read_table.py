@@ -355,3 +355,17 @@ def test_amounts_in_two_currencies_are_not_one_kind_of_number(tmp_path):
     assert read_table(file)["price"].tolist() == ["$5", "¥500", "7", "¥600"]
     with pytest.raises(TableError, match="'¥500' in row 3"):
         read_table(file, kinds={"price": "number"})
+
+
+@pytest.mark.parametrize("footer", ["Source: me,,\n", "\nSource: the 2020 census,,\nSee page 4,,\n"])
+def test_footnotes_do_not_turn_numbers_into_labels(tmp_path, footer):
+    body = "rooms,town,price\n" + "".join(f"{n % 3},t{n % 4},{n}\n" for n in range(30))
+    (tmp_path / "clean.csv").write_text(body)
+    (tmp_path / "noted.csv").write_text(body + footer)
+    with pytest.warns(UserWarning, match="The note from row 3[23] on"):
+        pd.testing.assert_frame_equal(read_table(tmp_path / "noted.csv"), read_table(tmp_path / "clean.csv"))
+
+
+def test_a_last_row_with_only_a_name_is_data(tmp_path):
+    (tmp_path / "towns.csv").write_text("town,size,age\nOld Town,1,2\nMill End,3,4\nNew Town,,\n")
+    assert len(read_table(tmp_path / "towns.csv")) == 3

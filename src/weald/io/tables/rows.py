@@ -1,4 +1,4 @@
-"""Rows of a text table that are not data: empty ones, repeated headers and a closing total."""
+"""Rows of a text table that are not data: empty ones, repeated headers, a closing total and footnotes."""
 
 import re
 import warnings
@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weald.io.tables.base import Block, TableWarning
-from weald.io.tables.numbers import spelled_numbers
+from weald.io.tables.numbers import is_number_text, spelled_numbers
 from weald.io.tables.strings import BLANKS, could_be
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|totaal):?", re.IGNORECASE)
 _ROUNDING = 1e-3
+_WORDS = re.compile(r"[^\W\d_]{2}\S*\s+\S")
+_LAST_ROWS = 20
 
 
 def data_rows(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -31,7 +33,7 @@ def data_rows(blocks: Iterator[Block]) -> Iterator[Block]:
                 yield held
             held = block
     if held is not None:
-        yield held if held.typed else _without_total(held, is_whole)
+        yield held if held.typed else _without_total(_without_footnotes(held), is_whole)
 
 
 def _rows_of(block: Block, texts: list[str]) -> np.ndarray:
@@ -51,6 +53,20 @@ def _without(block: Block, positions: np.ndarray) -> Block:
     keep = np.ones(len(block.rows), dtype=bool)
     keep[positions] = False
     return replace(block, cells=block.cells.filter(keep), rows=block.rows[keep])
+
+
+def _without_footnotes(block: Block) -> Block:
+    """Closing rows of just a few words, under a column of numbers. They would turn it into labels."""
+    columns = (column[-_LAST_ROWS:].to_pylist() for column in block.cells.itercolumns())
+    rows = [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
+    n_notes = 0
+    while rows and len(rows[-1]) > 1 and _WORDS.search(rows[-1][0]) and not any(rows[-1][1:]):
+        n_notes, rows = n_notes + 1, rows[:-1]
+    above = [row[0] for row in rows if row[0]]
+    if not (n_notes and above and all(map(is_number_text, above))):
+        return block
+    warnings.warn(f"The note from row {block.rows[-n_notes]} on was left out.", TableWarning, stacklevel=2)
+    return _without(block, np.arange(-n_notes, 0))
 
 
 def _without_total(block: Block, is_whole: bool) -> Block:
