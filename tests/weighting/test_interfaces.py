@@ -15,7 +15,7 @@ def basis(model, table):
 
 
 def test_explain_knows_which_rows_trees_and_weights_have_seen():
-    assert basis(Weighted(30).fit(*FIRST), FIRST) == "training"
+    assert basis(Weighted(30).fit(*FIRST), FIRST) == "cross-validated"
     model = Weighted(30, oob_score=True).fit(*FIRST)
     assert (basis(model, FIRST), basis(model, SECOND)) == ("out-of-bag", "held-out")
     model = Weighted(forest=weald.RandomForestClassifier(10).fit(*FIRST), votes="held_out").fit(*SECOND)

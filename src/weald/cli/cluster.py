@@ -18,7 +18,7 @@ def connected(scheduler: str | None) -> Iterator[Any]:
     try:
         from distributed import KilledWorker
     except ImportError:
-        raise ValueError("--scheduler needs Dask: pip install 'weald[dask]'") from None
+        raise ValueError("--scheduler needs Dask: pip install 'dask[array,dataframe,distributed]'") from None
     try:
         with weald.dask.connect(scheduler) as client:
             yield client

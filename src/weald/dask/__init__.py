@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if find_spec("distributed") is None:
-    raise ImportError("Running on a cluster needs Dask: pip install 'weald[dask]'")
+    raise ImportError("Running on a cluster needs Dask: pip install 'dask[array,dataframe,distributed]'")
 
 from weald.dask.cluster import connect, local_cluster
 from weald.dask.fitting import compare, fit
