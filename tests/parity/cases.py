@@ -91,4 +91,7 @@ def draw_case(seed, name, criterion, missing_allowed=True):
     random = np.random.default_rng(seed)
     X, signal = draw_table(random, missing=missing_allowed and random.random() < 0.35)
     y = draw_target(random, signal, "Classifier" in name, criterion)
-    return X, y, draw_weights(random, len(X)), draw_options(random, name, X, y) | {"criterion": criterion}
+    weights, options = draw_weights(random, len(X)), draw_options(random, name, X, y)
+    if weights is not None and options.get("class_weight") == "balanced" and len(X) <= 30:
+        weights = weights + (weights == 0)  # scikit-learn's forests fail on a class that weighs nothing
+    return X, y, weights, options | {"criterion": criterion}
