@@ -21,6 +21,7 @@ _ENOUGH_SCORED_ROWS = 5_000
 class Copy:
     probe: Probe  # of the copy and the rows that it has not seen
     rows: Array
+    answers: Array  # the copy's, for those rows
 
     def for_shuffling(self, y: Array) -> tuple[Probe, Array, Provenance]:
         model, own = self.probe.model, np.arange(len(self.rows))
@@ -29,7 +30,7 @@ class Copy:
 
     def predictions(self, original: Any) -> Array:
         """With a column for each of the original's classes, though the copy may have met fewer."""
-        own = self.probe.predict(np.arange(len(self.rows)))
+        own = self.answers
         if not hasattr(original, "classes_"):
             return own
         shares = np.zeros((len(own), len(original.classes_)))
@@ -38,7 +39,7 @@ class Copy:
 
 
 def fit_copies(probe: Probe, y: Array, random: np.random.RandomState, to_score: bool) -> list[Copy]:
-    """One copy, or enough `to_score` the model. None if the model cannot be fitted on a part of the table."""
+    """One copy, or enough `to_score` the model. Empty if it cannot be fitted on a part of the table."""
     if probe.n_rows < _FEWEST_ROWS:
         return []
     folds, copies = np.array_split(random.permutation(probe.n_rows), _N_FOLDS), []
@@ -47,10 +48,8 @@ def fit_copies(probe: Probe, y: Array, random: np.random.RandomState, to_score: 
         unseen, model = np.sort(fold[:_ENOUGH_SCORED_ROWS]), clone(probe.model)
         model.set_params(**{name: False for name in ("oob_score", "verbose") if hasattr(model, name)})
         try:
-            copies.append(
-                Copy(Probe(model.fit(probe.rows(training), y[training]), probe.rows(unseen)), unseen)
-            )
-            copies[-1].probe.predict(np.arange(len(unseen)))
+            held = Probe(model.fit(probe.rows(training), y[training]), probe.rows(unseen))
+            copies.append(Copy(held, unseen, held.predict(np.arange(len(unseen)))))
         except ValueError:  # such as a frozen forest, which refuses other rows than its own
             return []
         if not to_score or (i + 1) * len(fold) >= _ENOUGH_SCORED_ROWS:
