@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._engine.buffers import Array
+from .._engine.buffers import LARGEST_FLOAT32, Array
 from .._engine.grid import unit_for
+from .._kernels.keys import CLOSE
 
-_CLOSE = np.float32(1e-7)
 _NARROW_STEPS = 1000
 _SCALED_SIZE = 2.0**12
 _PROBE_ROWS = 64
 _SMALLEST = float(np.finfo(np.float32).tiny)
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass
@@ -75,7 +74,7 @@ class Scaling:
 
 def _clipped(values: Array, shifts: Any, scales: Any) -> Array:
     with np.errstate(over="ignore"):
-        return ((values.astype(np.float64) - shifts) * scales).clip(-_LARGEST, _LARGEST)
+        return ((values.astype(np.float64) - shifts) * scales).clip(-LARGEST_FLOAT32, LARGEST_FLOAT32)
 
 
 def _steps(low: Array, high: Array) -> Array:
@@ -91,14 +90,14 @@ def _extremes(X: Any) -> tuple[Array, Array]:
 
 
 def are_narrow(low: Array, high: Array) -> Array:
-    return high - low < _NARROW_STEPS * np.maximum(_steps(low, high), float(_CLOSE))
+    return high - low < _NARROW_STEPS * np.maximum(_steps(low, high), float(CLOSE))
 
 
 def _rescue(values: Array) -> tuple[float, float] | None:
     """The shift and scale for one narrow column, or None if none of its values merge."""
     distinct = np.unique(values[~np.isnan(values)].astype(np.float64))
     seen = distinct.astype(np.float32)
-    if not (seen[1:] <= seen[:-1] + _CLOSE).any():
+    if not (seen[1:] <= seen[:-1] + CLOSE).any():
         return None
     low, high = distinct[0], distinct[-1]
     needs_digits = (seen[1:] == seen[:-1]).any() and high - low < _NARROW_STEPS * _steps(low, high)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _CACHE_LINE = 64
 
 

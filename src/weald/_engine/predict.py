@@ -23,7 +23,7 @@ _FEW_ROWS = 16
 _WALKS_A_THREAD = 2**15  # fewer do not repay starting one
 EVERY_ROW = np.empty(0, np.uint8)  # in place of the bits from `left_out_rows`
 _NO_CODES = np.empty(0, np.int32)
-_INFINITE = "Input X contains infinity or a value too large for dtype('float32')."
+INFINITE_INPUT = "Input X contains infinity or a value too large for dtype('float32')."
 
 
 class _Blocks:
@@ -73,7 +73,7 @@ class _Blocks:
     def _fill(self, rows: Array) -> None:
         found = fill_dense(*strided(rows), len(rows), rows.shape[1], self.keys, self.twin)
         if found & FOUND_INFINITE:
-            raise ValueError(_INFINITE)
+            raise ValueError(INFINITE_INPUT)
         if found & FOUND_MISSING and not self.twin:
             self.twin = 1 << (self.forest.column_bits - 1)
             self.keys = np.empty(self.n_rows * self.stride, np.int32)
@@ -149,7 +149,7 @@ def predict_few(kernel: Callable[..., int], trees: Trees, X: Any, *extras: Any) 
     scratch = np.empty(ROOM_FOR_LISTS + (n_rows << forest.column_bits), np.int64)
     table = X.ravel() if X.flags.writeable else X.flatten()
     if kernel(forest, table, n_rows, scratch, result.ravel(), *extras) & FOUND_INFINITE:
-        raise ValueError(_INFINITE)
+        raise ValueError(INFINITE_INPUT)
     return result
 
 

@@ -9,7 +9,7 @@ from .toolkit.scalars import float32_from_bits, float_bits
 LOWEST_KEY = -(2**31)
 HIGHEST_KEY = 2**31 - 1  # also the float key of NaN
 INFINITY_KEY = 0x7F800000
-_CLOSE = np.float32(1e-7)
+CLOSE = np.float32(1e-7)
 
 
 @part
@@ -35,7 +35,7 @@ def key_at_most(threshold: float) -> int:
 @part
 def are_close(low: np.float32, high: np.float32) -> bool:
     """Whether scikit-learn refuses to cut between two values. It rounds this sum to float32."""
-    return bool(high <= low + _CLOSE)
+    return bool(high <= low + CLOSE)
 
 
 @part

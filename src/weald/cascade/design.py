@@ -7,6 +7,7 @@ import numpy as np
 
 from .._engine.buffers import Array
 from .._engine.categories import read_codes
+from .._engine.predict import INFINITE_INPUT
 from .._engine.samples import spread_rows
 
 NUMBER = -1
@@ -34,7 +35,7 @@ class Design:
         """Columns x rows, float32. A missing number becomes the mean."""
         columns = np.ascontiguousarray(X.T[self.sources], np.float32)
         if np.isinf(columns).any():
-            raise ValueError("Input X contains infinity or a value too large for dtype('float32').")
+            raise ValueError(INFINITE_INPUT)
         indicators = np.flatnonzero(self.levels != NUMBER)
         columns[indicators] = columns[indicators] == self.levels[indicators, None]
         with np.errstate(over="ignore"):

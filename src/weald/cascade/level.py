@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.buffers import Array
+from .._engine.buffers import LARGEST_FLOAT32, Array
 from ..weighting.blend import Blend
 from .members import Voter
 from .mixing import Shares
 from .screening import Gate
 from .task import beside, by_rows
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass
@@ -43,7 +41,7 @@ class Level:
     def as_columns(self, votes: Array) -> Array:
         """What the next level sees beside the features."""
         if self.centre is not None:
-            votes = ((votes - self.centre) / self.spread).clip(-_LARGEST, _LARGEST)
+            votes = ((votes - self.centre) / self.spread).clip(-LARGEST_FLOAT32, LARGEST_FLOAT32)
         return np.concatenate(votes, axis=1, dtype=np.float32)
 
 

@@ -9,7 +9,7 @@ from .._engine.algebra import combine, products, solve_ridge
 from .._engine.buffers import Array
 from .._engine.fitting import ForestJob, run_each
 from .._engine.grower import Grower
-from .._engine.predict import left_out_rows, mean_values, sum_values
+from .._engine.predict import count_left_out, left_out_rows, mean_values, sum_values
 from .._engine.samples import Sampler, draw_seeds
 from .._engine.table import Table
 from .._engine.trees import Trees
@@ -109,7 +109,7 @@ class ViewJob:
         weights, picks = rotation(task.designed, np.random.default_rng(seeds))
         X, bag = _seen_through(weights, picks, task.X, task.designed), self.member.bag(task)
         trees, left_out = self._grow(X, None, within_bag(task, bag), seeds), left_out_rows(bag, seeds, 1)
-        counts = np.unpackbits(left_out, axis=1, count=len(task), bitorder="little").sum(axis=0, dtype=int)
+        counts = count_left_out(left_out, len(task))
         return View(weights, picks, trees), slice(None), sum_values(trees, X, 1, left_out), counts
 
     def _discriminant(self, number: int) -> tuple[View, Any, Array, Any]:

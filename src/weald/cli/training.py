@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from weald._engine.buffers import Array
+from weald._engine.buffers import LARGEST_FLOAT32, Array
 from weald.cli.console import counted, listed
 from weald.cli.options import Reading
 from weald.cli.targets import kind_of_target, understand_target
@@ -24,7 +24,6 @@ _FINGERPRINT_BYTES = 1 << 20
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|key)$|^(id[\W_]|(no|nr|index|row|row.?names|unnamed: 0)\.?$))|[a-z]I[Dd]$"
 )
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass
@@ -152,7 +151,7 @@ def fingerprint(path: Path) -> int | None:
 def refuse_infinities(X: pd.DataFrame, path: Path) -> None:
     """The estimators refuse them too, but cannot say where they are."""
     floats = X.select_dtypes("floating")
-    too_large = np.abs(floats.to_numpy(np.float64, na_value=np.nan)) > _LARGEST
+    too_large = np.abs(floats.to_numpy(np.float64, na_value=np.nan)) > LARGEST_FLOAT32
     if too_large.any():
         row, column = np.argwhere(too_large)[0]
         raise ValueError(
