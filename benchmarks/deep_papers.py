@@ -105,7 +105,9 @@ def load(data: Path, name: str, n_reviews: int = 0) -> tuple[Any, Any]:
 
 def fit_once(data: Path, name: str, n_reviews: int, split: int, options: dict[str, Any]) -> dict[str, float]:
     X, X_test, y, y_test = train_test_split(*load(data, name, n_reviews), test_size=0.2, random_state=split)
-    model = DeepForestClassifier.as_published("gcforest", **options, random_state=split, n_jobs=1)
+    model = DeepForestClassifier.as_published(
+        "gcforest", **options, nested_scores=False, random_state=split, n_jobs=1
+    )
     started = time.process_time()
     model.fit(X, y)
     seconds = time.process_time() - started

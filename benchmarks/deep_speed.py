@@ -71,7 +71,7 @@ def screening(args: argparse.Namespace) -> None:
     DeepForestClassifier(n_trees=1, max_levels=2).fit(X, y).predict(X_test)
     rows = {}
     for name in "gcforest", "screening":
-        model = DeepForestClassifier.as_published(name, n_jobs=1, random_state=0)
+        model = DeepForestClassifier.as_published(name, nested_scores=False, n_jobs=1, random_state=0)
         if args.levels:
             model.set_params(max_levels=args.levels, patience=None)
         fitting = timed(model.fit, X, y)[1]

@@ -43,7 +43,8 @@ class Adam:
 def published_variants(X, y, X_test):
     """Pairs of a name and test probabilities. Each choice is made by the loss on the validation fifth."""
     model, random = WeightedForestClassifier.as_published(), np.random.RandomState(0)
-    voting = model._voting_forest(X, y, None, None, random)
+    forest = model._unweighted_forest()
+    voting = model._grow(forest, model._read_table(forest, X, y, None, None, None)[0], random)
     rows = voting.forest.inputs_.prepare(model, X_test)
     state = random.get_state()
     objective, seed = model._objective(voting, voting.weights, random), random.randint(2**31 - 1)

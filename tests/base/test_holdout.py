@@ -1,14 +1,8 @@
 import numpy as np
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
-from weald._base.holdout import (
-    HoldOut,
-    conflicting_copies,
-    cross_fit,
-    group_copies,
-    join_groups,
-    number_groups,
-)
+from weald._base.holdout import HoldOut, cross_fit, join_groups, number_groups
 from weald._engine.samples import Bootstrap, GroupBootstrap
 
 SEEDS = np.arange(300)
@@ -87,12 +81,38 @@ def test_cross_fit_puts_each_prediction_in_its_row():
     assert models == [[0, 2, 4, 5, 6], [0, 1, 3, 4], [1, 2, 3, 5, 6]]
 
 
-def test_only_copies_that_disagree_are_dealt_into_blocks():
-    X, y = np.repeat([1, 2, 3], [9, 4, 1]).astype(np.float32)[:, None], np.r_[np.arange(9) % 2, np.ones(5)]
-    copies = conflicting_copies(X, y[:, None])
-    assert (copies >= 0).tolist() == [True] * 9 + [False] * 5
-    assert sorted(np.bincount(group_copies(copies, np.random.RandomState(0)))) == [1] * 5 + [3] * 3
-
-
 def test_joined_groups_part_neither_grouping():
     assert join_groups(np.array([0, 0, 1, 2, 3]), np.array([0, 1, 1, 2, 2])).tolist() == [0, 0, 0, 1, 1]
+
+
+def test_with_a_time_for_each_row_the_splits_are_scikit_learns():
+    time = np.random.RandomState(0).permutation(103)
+    ours = HoldOut(np.zeros(103, int), time=time).ordered_splits(4)
+    for split, theirs in zip(ours, TimeSeriesSplit(4).split(time), strict=True):
+        np.testing.assert_equal([np.sort(time[side]) for side in split], theirs)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_later_rows_are_strictly_later_and_of_other_groups(seed):
+    random = np.random.RandomState(seed)
+    groups = np.arange(300) % 30 if seed % 2 else None
+    holdout = HoldOut(np.zeros(300, int), groups, random.randint(random.choice([4, 40, 4000]), size=300))
+    assert holdout.later_splits()
+    for train, test in holdout.later_splits():
+        assert holdout.time[train].max() < holdout.time[test].min()
+        assert groups is None or not set(groups[train]) & set(groups[test])
+
+
+def test_time_is_held_out_in_blocks_that_part_no_moment():
+    random = np.random.RandomState(0)
+    time = random.permutation(np.arange(200).repeat(3))
+    holdout = HoldOut(np.zeros(600, int), time=time)
+    for side in holdout.folds(5, random), holdout.bootstrap().weights(SEEDS[:1])[0]:
+        by_block = side[time.argsort()].reshape(20, 30)
+        assert (by_block == by_block[:, :1]).all() and np.ptp(by_block)
+
+
+def test_a_class_in_one_unit_cannot_be_predicted():
+    labels, groups = np.array([0, 0, 1, 1, 2]), np.array([0, 1, 2, 2, 3])
+    assert HoldOut(labels).is_predictable.tolist() == [True] * 4 + [False]
+    assert HoldOut(labels, groups).is_predictable.tolist() == [True] * 2 + [False] * 3

@@ -14,7 +14,7 @@ def test_regression_scores_are_kept_and_resumed(tmp_path, monkeypatch, capsys):
     deep_default.main(command)
     printed = capsys.readouterr().out
     deep, forest = pd.read_csv(tmp_path / "kept.csv")["rmse"]
-    assert f"{deep / forest:.3f}" in printed
+    assert str(round(deep / forest, 3)) in printed
     monkeypatch.setattr(deep_default, "measure", None)
     deep_default.main(command)
     assert capsys.readouterr().out == printed

@@ -45,6 +45,7 @@ def error(model, X, y):
 
 def error_ratio(level, names, X, y, **options):
     """The default's error over that of the same cascade without these members at that level."""
+    options |= {"nested_scores": False}  # so that both keep every level
     default = fit(X, y, max_levels=level, **options)
     members = [list(each.member) for _, each in default.leaderboard_.groupby("level")]
     members[-1] = [name for name in members[-1] if name not in names]
@@ -125,16 +126,19 @@ def test_boosted_stops_before_it_learns_noise(random):
 
 def test_boosters_share_the_rounds_that_are_best_over_all_folds(random, monkeypatch):
     """A length for each fold would flatter its held-out predictions."""
-    curves, best_rounds = [], booster.best_rounds
+    calls, best_rounds = [], booster.best_rounds
 
     def noting_losses(boosters):
-        curves.extend(each.losses for each in boosters)
+        calls.append([each.losses for each in boosters])
         return best_rounds(boosters)
 
     monkeypatch.setattr(booster, "best_rounds", noting_losses)
     X = random.randn(300 + NEW, 6)
     y = X[:, 0] + random.randn(len(X))
     model = alone("boosted", X, y)
+    curves = calls[0]
+    for own, others in zip(curves, calls[1:], strict=True):  # which choose the length that predicts a fold
+        assert len(others) == 4 and not any(each is own for each in others)
     pooled = [sum(curve[min(i, len(curve) - 1)] for curve in curves) for i in range(max(map(len, curves)))]
     n_trees = sum(min(np.argmin(pooled), len(curve)) for curve in curves)  # one may have stalled sooner
     assert len(model.members_[0][0].ensemble_.trees) == n_trees
@@ -184,7 +188,9 @@ def test_second_level_wide_extra_corrects_a_regressor_that_cannot_boost(random):
 
 def test_second_level_wide_extra_earns_weight_beside_the_booster(random):
     X = random.randn(800 + NEW, 12)
-    weights = fit(X, X[:, 1:].sum(axis=1) * (1 + X[:, 0])).leaderboard_.query("level == 2")
+    weights = fit(X, X[:, 1:].sum(axis=1) * (1 + X[:, 0]), nested_scores=False).leaderboard_.query(
+        "level == 2"
+    )
     assert weights.weight[weights.member == "wide_extra"].sum() > 0.25
 
 
@@ -232,11 +238,11 @@ def test_calibration_makes_timid_votes_mean_what_they_say(random):
     assert error(blended, X, y) < 0.9 * error(plain, X, y)
 
 
-def test_levels_are_averaged_so_that_a_bad_one_cannot_undo_the_others(random):
+def test_levels_are_averaged(random):
     X = random.randn(200 + NEW, 6)
     y = X.sum(axis=1)
     constants = [[DummyRegressor(strategy="constant", constant=each)] for each in (1.0, -4.0)]
-    model = fit(X, y, members=[[LinearRegression()], *constants])
+    model = fit(X, y, members=[[LinearRegression()], *constants], nested_scores=False)
     expected = [y, (y + 1) / 2, (y + 1 - 4) / 3]
     np.testing.assert_allclose(list(model.staged_predict(X)), expected, atol=1e-4)
     scores = [1 - np.mean((each - y)[:200] ** 2) / y[:200].var() for each in expected]
@@ -251,6 +257,7 @@ def test_adaptive_weights_turn_the_second_level_to_the_rows_that_the_first_got_w
         "members": [[LogisticRegression()], ["random", "extra"]],
         "min_samples_leaf": 20,
         "blend": False,
+        "nested_scores": False,
     }
     adaptive, plain = fit(X, y, **options), fit(X, y, **options, row_weights=None)
     assert error(adaptive, X[hard], y[hard]) < 0.75 * error(plain, X[hard], y[hard])

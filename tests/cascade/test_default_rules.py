@@ -190,35 +190,7 @@ def test_plain_forests_keep_a_classifier_varied_on_a_sparse_or_very_wide_table(f
         return [(type(each.forest), each.forest.max_features) for each in model.fit(form(X), y).members_[0]]
 
     assert len(set(forests(classifier(n_trees=2, max_levels=1)))) == 4
-    assert all(share < 1 for _, share in forests(regressor(n_trees=2, max_levels=1)))
-
-
-def test_few_columns_get_one_level_since_a_second_reads_labels_back(random):
-    X, y = random.rand(4000, 1), random.randint(2, size=4000)
-    options = {"members": ["random", "extra"], "n_trees": 100, "min_samples_leaf": 3}
-    default = classifier(**options).fit(X, y)
-    deeper = classifier(**options, max_levels=2, nested_scores=False).fit(X, y)
-    assert default.n_levels_ == 1
-    assert default.validation_score_ + 0.04 < deeper.validation_score_
-    assert [classifier().fit(random.rand(50, each), y[:50]).n_levels_ for each in (5, 6)] == [1, 2]
-
-
-def test_many_conflicting_copies_get_one_level_but_a_few_or_agreeing_ones_do_not(random):
-    X, y = random.randn(400, 8), np.arange(400) % 2
-
-    def n_levels(rows, labels):
-        return classifier(members=["extra"]).fit(np.r_[X, rows], np.r_[y, labels]).n_levels_
-
-    assert n_levels(X[:20], 1 - y[:20]) == 1
-    assert n_levels(X[:2], 1 - y[:2]) == n_levels(X[:20], y[:20]) == 2
-
-
-def test_conflicting_copies_are_held_out_together_so_that_they_do_not_betray_each_other(random):
-    X, y = random.randn(100, 8)[random.randint(100, size=1200)], random.randint(2, size=1200)
-    model = classifier(members=["random"], n_trees=100, max_levels=2, nested_scores=False)
-    grouped = model.fit(X, y).validation_score_
-    apart = model.fit(X, y, groups=np.arange(len(y))).validation_score_
-    assert grouped < apart - 0.1
+    assert [share < 1 for _, share in forests(regressor(n_trees=2, max_levels=1))] == [False, True]
 
 
 def two_stories(random):

@@ -44,8 +44,9 @@ def names(model):
 )
 def test_spelling_out_the_default_gives_the_default(kind, table, second):
     default = kind(n_trees=5, random_state=0).fit(*table)
-    assert names(default) == [FIRST, second]
-    for members in [FIRST, second], clone(default.members_):
+    both = kind(n_trees=5, max_levels=2, random_state=0).fit(*table)
+    assert names(both) == [FIRST, second]
+    for members in [FIRST, second], clone(both.members_):
         spelt_out = kind(members=members, n_trees=5, random_state=0).fit(*table)
         assert_array_equal(answers(spelt_out, table[0]), answers(default, table[0]))
 
@@ -69,7 +70,7 @@ def test_a_level_is_its_leaderboards_blend_of_its_members(kind, y, tmp_path):
 
 
 def test_a_later_member_predicts_from_the_columns_and_the_level_before():
-    model = DeepForestClassifier(members=["extra"], n_trees=5, blend=False, random_state=0).fit(X, LABELS)
+    model = DeepForestClassifier(members=["extra"], n_trees=5, blend=False, max_levels=2, random_state=0).fit(X, LABELS)
     (first,), (second,) = model.members_
     assert_array_equal(second.predict_proba(np.c_[X, first.predict_proba(X)]), model.predict_proba(X))
     assert model.leaderboard_["score"].tolist() == model.level_scores_.tolist()
@@ -169,8 +170,7 @@ def test_the_leaderboard_shows_no_score_that_may_have_leaked():
     random = np.random.RandomState(0)
     model = DeepForestClassifier(members=["random"], n_trees=20, max_levels=3, random_state=0)
     scores = model.fit(random.randint(4, size=(300, 4)), random.randint(2, size=300)).leaderboard_["score"]
-    assert scores[0] < 0.6
-    assert scores[1:].isna().all()
+    assert len(scores) == 3 and scores.max() < 0.6
 
 
 def test_a_regressors_later_members_predict_from_scaled_predictions():

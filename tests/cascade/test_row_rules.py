@@ -34,7 +34,9 @@ def test_weight_functions(name, weight):
 def test_a_callable_equals_the_named_function():
     X, y = load_digits(return_X_y=True)
     shares = [
-        DeepForestClassifier(n_trees=5, max_levels=2, patience=None, row_weights=function, random_state=0)
+        DeepForestClassifier(
+            n_trees=5, max_levels=2, nested_scores=False, row_weights=function, random_state=0
+        )
         .fit(X, y)
         .predict_proba(X)
         for function in (

@@ -88,7 +88,9 @@ def test_boosting_learns_the_frequent_ones_of_very_many_categories():
 
 def test_with_every_row_a_landmark_it_is_kernel_ridge_regression(monkeypatch):
     monkeypatch.setattr(kernel_ridge, "_PENALTIES", (0.5,))
+    monkeypatch.setattr(kernel_ridge, "_landmarks", lambda design_matrix, *_: design_matrix.T.copy())
     X, y = make_friedman1(300, random_state=0)
+    X[200:] = X[200:].clip(X[:200].min(axis=0), X[:200].max(axis=0))
     model = alone("kernel", DeepForestRegressor).fit(X[:200], y[:200])
     scaled, mean = (X - X[:200].mean(axis=0)) / X[:200].std(axis=0), y[:200].mean()
     oracle = KernelRidge(0.5, kernel="rbf", gamma=model.members_[0][0].gamma_)

@@ -77,7 +77,7 @@ def test_a_peer_that_fails_to_import_is_named_and_left_out(weald_run, plants, mo
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
     monkeypatch.setattr(peers, "PEERS", ("lightgbm", "sklearn"))
-    monkeypatch.setattr("weald.cli.training.our_models", lambda task: ["forest"])
+    monkeypatch.setattr("weald.cli.comparing.our_models", lambda task: ["forest"])
     outcome = weald_run(f"{COMPARE} --json")
     assert {row["model"] for row in outcome.facts["summary"]} == {"forest", "sklearn"}
     assert f"lightgbm is installed, but fails to import ({kind}: libomp is missing)" in outcome.err

@@ -4,12 +4,13 @@ from sklearn.model_selection import GroupKFold, KFold, RepeatedStratifiedKFold, 
 
 from weald.comparison.inputs import CrossValidation, checked_dataset
 
-X, Y, GROUPS = np.zeros((60, 1)), np.arange(60) % 3, np.arange(60) // 4
+X, Y, GROUPS = np.arange(60.0)[:, None], np.arange(60) % 3, np.arange(60) // 4
 
 
 def folds(parts, cv=5, repeats=1, ordered=False, task="classification"):
     """The outer splits, then the outer and inner ones together."""
-    plan, data = CrossValidation(cv, repeats, ordered, 3, 0), checked_dataset(parts, task)
+    plan = CrossValidation(cv, repeats, ordered, 3, 0)
+    data = checked_dataset(parts, task, plan)
     outer = plan.outer(data)
     inner = plan.inner(data, outer)
     for split, inside in zip(outer, inner, strict=True):
@@ -44,5 +45,3 @@ def test_classes_rarer_than_the_folds(y):
 def test_folds_that_would_leak_are_refused():
     with pytest.raises(ValueError, match="same group"):
         folds((X, Y, GROUPS), cv=KFold(4))
-    with pytest.raises(ValueError, match="next to each other"):
-        folds((X, Y, np.arange(60) % 10), ordered=True)

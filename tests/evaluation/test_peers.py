@@ -34,7 +34,11 @@ def test_peers_take_any_table_silently(name, task, tmp_path, monkeypatch, capfd)
     model = peers.make_peer(name, task)
     model.estimator.set_params(n_estimators=40)
     result = compare(
-        {name: model}, (table, labels if task == "classification" else green), cv=2, progress=False
+        {name: model},
+        (table, labels if task == "classification" else green),
+        cv=2,
+        time=False,
+        progress=False,
     )
     assert result.failures["error"].tolist() == []
     assert result.means.iloc[0, 0] > 0.9

@@ -19,7 +19,8 @@ def table(n_rows=400, seed=0):
         {
             "size": random.normal(size=n_rows),
             "soil": random.choice(["clay", "loam", "sand"], n_rows),
-            "sown": pd.Timestamp("2024-01-01", tz="Europe/Oslo") + pd.to_timedelta(np.arange(n_rows), "D"),
+            "sown": pd.Timestamp("2024-01-01", tz="Europe/Oslo")
+            + pd.to_timedelta(np.arange(n_rows) * 157 % n_rows, "D"),
             "rested": pd.to_timedelta(random.integers(100, size=n_rows), "h"),
             "grade": pd.Categorical(random.choice(["low", "high"], n_rows), ["low", "high"], ordered=True),
             "watered": random.random(n_rows) < 0.5,

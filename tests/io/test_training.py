@@ -21,7 +21,7 @@ def test_from_a_file_to_predictions_without_the_command_line(path, tmp_path, cap
     assert data.left_out == {"id": "identifier", "tag": "identifier"}
     weald.save(weald.RandomForestClassifier(3).fit(data.X, data.y), tmp_path / "m.weald")
     saved, notes = SavedModel.load(tmp_path / "m.weald"), []
-    assert saved.scores(*saved.read_labelled(path, "kind", ReadOptions(), notes.append))["accuracy"] == 1
+    assert saved.scores(*saved.read_labelled(path, "kind", ReadOptions(), notes.append)[:2])["accuracy"] == 1
     assert notes == ["Left out 1 row with no target."]
     (piece,) = saved.predictions(path, ReadOptions(), ["id"], proba=False)
     assert piece.to_pylist()[1] == {"id": "1", "prediction": "007"}

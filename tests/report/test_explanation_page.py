@@ -21,7 +21,7 @@ def explained(n_classes):
     codes = np.minimum(np.arange(300) + random.integers(20, size=300), 299) * (n_classes or 300) // 300
     y = pd.Series([f"{MARKUP}{code}" for code in codes] if n_classes else codes, name=MARKUP)
     kind = weald.RandomForestClassifier if n_classes else weald.RandomForestRegressor
-    return weald.explain(kind(20, random_state=0).fit(X, y), X, y)
+    return weald.explain(kind(20, random_state=0).fit(X, y), X, y, time=False)
 
 
 @pytest.mark.parametrize(

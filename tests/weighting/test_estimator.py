@@ -121,7 +121,8 @@ def test_groups_keep_twins_from_teaching_confidence():
     subjects = np.arange(120).repeat(5)
     twins, labels = random.random((120, 5))[subjects], random.integers(2, size=120)[subjects]
     fooled, honest = (
-        Weighted(oob_score=True, random_state=0).fit(twins, labels, groups=g) for g in (None, subjects)
+        Weighted(oob_score=True, random_state=0).fit(twins, labels, groups=g)
+        for g in (np.arange(600), subjects)
     )
     assert fooled.oob_score_ > 0.95 and honest.oob_score_ < 0.65
     assert honest.predict_proba(random.random((200, 5))).max(axis=1).mean() < 0.62

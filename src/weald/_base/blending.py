@@ -2,24 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from threading import Lock
 from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import nnls
-from threadpoolctl import ThreadpoolController
 
 from weald._base.calibration import Calibration, fit_calibration
 from weald._base.dataset import Dataset
+from weald._base.holdout import cross_fit
 from weald._engine.buffers import Array
 from weald._rules import FLOATS, NONE, instance
 from weald._saving import Field, Saveable, require
 
-# Towards equal weights, in the squared errors of one row. Held-out predictions are noisier than those of new
-# rows, so they make too much of small differences between models.
-_REGULARISATION = 15.0
-_SETTING_THREADS = Lock()  # the limit is the whole process's, so fits in two threads could restore it wrongly
+# Towards equal weights, in the best model's squared error on a typical row. Held-out predictions are noisier
+# than those of new rows, so they make too much of small differences between models.
+_REGULARISATION = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,26 +46,34 @@ def convex_weights(errors: Array, regularisation: float) -> Array:
     On the simplex, the distance from equal weights differs from their squared length by a constant.
     """
     n_models = len(errors)
-    products = errors @ errors.T + regularisation * np.eye(n_models)
+    products = np.einsum("ar,br->ab", errors, errors) + regularisation * np.eye(n_models)
     # The non-negative minimum of x'Ax - 2·sum(x), scaled to sum to 1, is the simplex's minimum of x'Ax.
     root = np.linalg.cholesky(products / products.trace() + 1e-12 * np.eye(n_models))
     weights = nnls(root.T, np.linalg.solve(root, np.ones(n_models)))[0]
     return weights / weights.sum()
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def fit_blend(data: Dataset, predictions: Array) -> Blend:
-    """`predictions` is models x rows x width. One BLAS thread, as more would add rows in another order."""
-    errors = (predictions - data.encoded_targets) / data.target_range
-    errors *= np.sqrt(data.mean_one_weights)[:, None]
+def fit_blend(data: Dataset, predictions: Array, mask: Array | None = None) -> Blend:
+    """`predictions` is models x rows x width. It learns from the rows of the mask, or from all."""
+    weights = data.held_out_weights if mask is None else data.held_out_weights * mask
+    rows = np.flatnonzero(weights)
+    if not len(rows):
+        return Blend(np.full(len(predictions), 1 / len(predictions)))
+    predictions, weights = predictions[:, rows], weights[rows] / weights[rows].mean()
+    errors = (predictions - data.encoded_targets[rows]) / data.target_range
+    errors *= np.sqrt(weights)[:, None]
     errors = errors.reshape(len(errors), -1)
-    with _SETTING_THREADS, _thread_pools().limit(limits=1, user_api="blas"):
-        if not data.n_classes:
-            typical = (errors**2).sum(axis=1).min() / len(data)
-            return Blend(convex_weights(errors, _REGULARISATION * typical or 1.0))
-        blend = Blend(convex_weights(errors, _REGULARISATION))
-        return Blend(blend.weights, fit_calibration(blend.apply(predictions), data.labels, data.weights))
+    typical = (errors**2).sum(axis=1).min() / len(rows)
+    blend = Blend(convex_weights(errors, _REGULARISATION * typical or 1.0))
+    if not data.n_classes:
+        return blend
+    return Blend(blend.weights, fit_calibration(blend.apply(predictions), data.labels[rows], weights))
+
+
+def cross_blend(data: Dataset, predictions: Array, folds: Array, mask: Array) -> Array:
+    """Each row's prediction by a blend of the mask's rows in the other folds."""
+
+    def fit(fold: Array) -> tuple[None, Array]:
+        return None, fit_blend(data, predictions, mask & ~fold).apply(predictions[:, fold])
+
+    return cross_fit(folds, fit)[1]

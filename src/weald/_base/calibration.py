@@ -6,12 +6,12 @@ With a = 1 and the rest 0 that changes next to nothing, and the penalties pull t
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from weald._caching import cached_property
 from weald._engine.buffers import Array, flat
 from weald._kernels.probabilities import FLOOR, to_probabilities
 from weald._rules import FLOATS
@@ -19,6 +19,7 @@ from weald._saving import Field, Saveable, require
 
 _SHARED_PENALTY, _CLASS_PENALTY = 1.0, 3.0  # against the summed cross-entropy, so they fade as rows grow
 LARGEST_TERM = 30.0  # far above what data asks for; below it no exponential overflows
+_LEAST_POWER = 0.01  # of a: at 0, the order of the scores would be lost
 _MOST_CELLS = 2**19  # rows x classes: more would not change so few terms
 _FEWEST_ROWS_A_CLASS = 100
 
@@ -70,7 +71,10 @@ def mean_one_weights(usable: Array, row_weights: Array | None) -> Array:
 
 
 class _CrossEntropy:
-    """Tables here are classes x rows: NumPy is slow along a short last axis."""
+    """Tables here are classes x rows: NumPy is slow along a short last axis.
+
+    Sums over rows are `einsum`'s, since BLAS adds them in an order that depends on its threads.
+    """
 
     def __init__(self, scores: Array, labels: Array, row_weights: Array) -> None:
         self.scores = np.ascontiguousarray((scores / scores.sum(axis=1, keepdims=True)).T)
@@ -81,12 +85,12 @@ class _CrossEntropy:
 
     def _moments(self, table: Array) -> Array:
         """What each term multiplies, summed with these weights."""
-        shared = self.logs.reshape(2, -1) @ table.reshape(-1)
+        shared = np.einsum("tcr,cr->t", self.logs, table)
         return np.concatenate([shared, table.sum(axis=1), np.einsum("cr,cr->c", table, self.scores)])
 
     def _odds(self, terms: Array) -> Array:
         offsets, slopes = terms[2:].reshape(2, -1, 1)
-        logits = (terms[:2] @ self.logs.reshape(2, -1)).reshape(self.scores.shape)
+        logits = np.einsum("t,tcr->cr", terms[:2], self.logs)
         logits += offsets
         logits += slopes * self.scores
         return np.exp(logits, out=logits)
@@ -95,7 +99,8 @@ class _CrossEntropy:
         odds = self._odds(terms)
         totals = odds.sum(axis=0)
         odds *= self.row_weights / totals
-        return self.row_weights @ np.log(totals) - terms @ self.of_truth, self._moments(odds) - self.of_truth
+        loss = np.einsum("r,r", self.row_weights, np.log(totals)) - terms @ self.of_truth
+        return loss, self._moments(odds) - self.of_truth
 
     def hessian_diagonal(self, terms: Array) -> Array:
         """The second derivative by each term."""
@@ -104,7 +109,7 @@ class _CrossEntropy:
         centred = self.logs - (self.logs * probabilities).sum(axis=1, keepdims=True)
         variances = probabilities * (1 - probabilities)
         each = [(centred**2 * probabilities).sum(axis=1), variances, variances * self.scores**2]
-        return np.concatenate(each) @ self.row_weights
+        return np.einsum("tr,r->t", np.concatenate(each), self.row_weights)
 
 
 def fit_calibration(scores: Array, labels: Array, row_weights: Array | None = None) -> Calibration:
@@ -122,9 +127,12 @@ def fit_calibration(scores: Array, labels: Array, row_weights: Array | None = No
         loss, gradient = cross_entropy(neutral + change)
         return loss + penalties @ change**2, (gradient + 2 * penalties * change) * units
 
-    # Out-of-bag votes lean against a row's own class when nothing predicts it; a and b must not learn that.
-    lowest = np.r_[0.0, 0.0, np.full(2 * n_classes, -LARGEST_TERM)]
-    bounds = Bounds((lowest - neutral) / units, (LARGEST_TERM - neutral) / units)
+    # Held-out scores lean against a row's own class when nothing predicts it. So that no term learns that,
+    # a higher score never means a lower probability. A class without rows keeps its own terms neutral.
+    has_rows = np.bincount(labels[rows], minlength=n_classes) > 0
+    lowest = np.r_[_LEAST_POWER, 0.0, -LARGEST_TERM * has_rows, np.zeros(n_classes)]
+    highest = LARGEST_TERM * np.r_[1.0, 1.0, has_rows, has_rows]
+    bounds = Bounds((lowest - neutral) / units, (highest - neutral) / units)
     options = {"gtol": 0.01, "ftol": 1e-8, "maxiter": 200, "maxcor": 20}
     found = minimize(objective, 0 * neutral, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return Calibration(np.clip(neutral + found.x * units, lowest, LARGEST_TERM))
+    return Calibration(np.clip(neutral + found.x * units, lowest, highest))

@@ -1,18 +1,21 @@
 """The rows that a model learns from, with what its members would otherwise each compute for themselves."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from weald._base.holdout import HoldOut
+from weald._base.metrics import Metric, metrics_for
+from weald._caching import cached_property
 from weald._columns.preprocessor import Preprocessor, learn_preprocessor
 from weald._engine.buffers import Array, Matrix
 from weald._engine.samples import AllRows, Bootstrap, Redrawn, Sampler, Scaled
 from weald._engine.table import Table
 from weald._engine.targets import Targets
+
+_KEPT_BY_ROW = ("weights", "time", "copy_counts", "score_weights", "score_targets")
 
 
 def append_columns(X: Matrix, columns: Array) -> Matrix:
@@ -32,8 +35,12 @@ class Dataset:
     X: Matrix  # float32, with NaN for missing values and categories as codes
     n_levels: Array | None  # by column: its number of categories, or 0
     targets: Targets
-    weights: Array | None = None  # the user's; they count in scores, and trees draw rows by them
+    weights: Array | None = None  # of samples and classes; trees draw rows by them
     groups: Array | None = None  # by row, numbered from 0
+    time: Array | None = None  # by row, its rank
+    copy_counts: Array | None = None  # as `Copies.counts`
+    score_weights: Array | None = None  # of the samples alone
+    score_targets: Array | None = None  # the true ones, where wild targets were cut back to learn from
     draw_factors: Array | None = None  # adaptive weights that multiply a row's chance to be drawn
     split_weights: Array | None = None  # adaptive weights in the split criterion: small whole numbers
 
@@ -53,9 +60,25 @@ class Dataset:
         """0 for regression."""
         return max(self.targets.n_classes, default=0)
 
-    @property
+    @cached_property
     def holdout(self) -> HoldOut:
-        return HoldOut(self.labels if self.n_classes else np.zeros(len(self), np.uint8), self.groups)
+        strata = self.labels if self.n_classes else np.zeros(len(self), np.uint8)
+        return HoldOut(strata, self.groups, self.time)
+
+    def score(self, metric: Metric, predictions: Array) -> float:
+        """A row and its copies count once. NaN if no row counts at all."""
+        truth = self.targets.values if self.score_targets is None else self.score_targets
+        weights = self.score_weights
+        if self.copy_counts is not None:
+            weights = (self.copy_counts > 0) * (1.0 if weights is None else weights)
+        if weights is not None and not weights.any():
+            return np.nan
+        return metric.score(self.labels if self.n_classes else truth, predictions, weights)
+
+    def scores(self, predictions: Array) -> dict[str, float]:
+        """By every metric of the task."""
+        metrics = metrics_for("classification" if self.n_classes else "regression")
+        return {metric.name: self.score(metric, predictions) for metric in metrics}
 
     @cached_property
     def table(self) -> Table:
@@ -64,7 +87,7 @@ class Dataset:
 
     @cached_property
     def preprocessor(self) -> Preprocessor:
-        return learn_preprocessor(self.X, self.n_levels)
+        return learn_preprocessor(self.X, self.n_levels, self.time)
 
     @cached_property
     def design_matrix(self) -> Array:
@@ -101,6 +124,19 @@ class Dataset:
         return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
 
     @property
+    def held_out_factors(self) -> Array:
+        """On a row's weight, in whatever is fitted to held-out predictions or chosen by them.
+
+        A row that none could get right has no say. Copies add weight, but only as the root of their number:
+        oversampling then raises a class's recall, as in a plain forest, and does not swamp the others.
+        """
+        return self.holdout.is_predictable * (1.0 if self.copy_counts is None else np.sqrt(self.copy_counts))
+
+    @property
+    def held_out_weights(self) -> Array:
+        return self.mean_one_weights * self.held_out_factors
+
+    @property
     def draw_weights(self) -> Array | None:
         if self.draw_factors is None:
             return self.weights
@@ -109,9 +145,11 @@ class Dataset:
     def take(self, rows: Array) -> "Dataset":
         """These rows, without adaptive weights. If they are all of one group, they may be parted."""
         targets = replace(self.targets, values=self.targets.values[rows])
-        weights, groups = None if self.weights is None else self.weights[rows], self.holdout.take(rows).groups
+        by_row = {name: getattr(self, name) for name in _KEPT_BY_ROW}
+        taken = {name: values[rows] for name, values in by_row.items() if values is not None}
+        groups = self.holdout.take(rows).groups
         groups = groups if groups is not None and groups.any() else None
-        return Dataset(self.X[rows], self.n_levels, targets, weights, groups)
+        return Dataset(self.X[rows], self.n_levels, targets, groups=groups, **taken)
 
     def with_columns(self, columns: Array) -> "Dataset":
         n_levels = None if self.n_levels is None else np.pad(self.n_levels, (0, columns.shape[1]))

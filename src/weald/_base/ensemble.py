@@ -1,13 +1,13 @@
 """Fitted trees, and how their leaves combine into a prediction."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
 from weald._base.calibration import Calibration
+from weald._caching import cached_property
 from weald._engine.buffers import Array, Matrix, flat
 from weald._engine.predict import (
     EVERY_ROW,

@@ -1,5 +1,6 @@
 """The estimators' base classes."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, ClassVar, cast
 
@@ -10,8 +11,13 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from weald._base.dataset import Dataset, by_rows
-from weald._base.holdout import RowFingerprints, hash_rows, number_groups
+from weald._base.fingerprints import RowFingerprints, hash_rows
 from weald._base.parameters import with_class_weights
+from weald._base.ties import Basis, Tie, Ties, find_ties
+from weald._base.validation import Scores, Validation
+from weald._base.weights import refuse_negative, truncated, uneven, usable_weights
+from weald._columns.column import Column
+from weald._columns.forgetting import without_column, without_one_off_labels
 from weald._columns.inputs import (
     ByRow,
     Inputs,
@@ -24,6 +30,7 @@ from weald._columns.inputs import (
     without_nullable_dtypes,
 )
 from weald._columns.names import model_names
+from weald._columns.schema import Schema
 from weald._engine.buffers import Array, Matrix
 from weald._engine.table import MAX_COLUMNS
 from weald._engine.targets import Targets
@@ -49,17 +56,6 @@ def regression_targets(y: Array) -> Targets:
     targets = Targets.numbers(y)
     assert_all_finite(targets.values, input_name="y")
     return targets
-
-
-def usable_weights(weights: Array | None) -> tuple[Array | None, Array | None]:
-    """The rows that weigh anything and their weights, each None if that says nothing."""
-    if weights is None:
-        return None, None
-    if weights.min() < 0:
-        raise ValueError("Negative values in data passed to sample_weight: rows are drawn by weight.")
-    rows = None if weights.all() else np.flatnonzero(weights)
-    weights = weights[weights > 0].astype(np.float64)
-    return rows, None if weights.min() == weights.max() else weights / weights.max()
 
 
 class Estimator(Saveable, BaseEstimator):
@@ -121,24 +117,107 @@ class TableEstimator(Estimator):
         self._check_fitted()
         return self.inputs_.prepare(self, X)
 
-    def _learn_dataset(self, X: TableLike, y: TableLike, sample_weight: ByRow, groups: ByRow) -> Dataset:
-        """Learn the columns, and the classes or outputs. Rows of weight zero are dropped."""
+    def _learn_dataset(
+        self, X: TableLike, y: TableLike, sample_weight: ByRow, groups: Tie, time: Tie
+    ) -> tuple[Dataset, Ties]:
+        """Learn the columns, and the classes or outputs. Rows that add nothing are dropped."""
         table, self.inputs_ = learn_inputs(self, X, getattr(self, "categorical_features", None))
         y = check_target(self, y, table)
-        weights = check_weights(sample_weight, len(y))
         if is_classifier(self):
             y = column_or_1d(y, warn=True)
             self.classes_, labels = encode_labels(y)
             targets = Targets.classes(labels, len(self.classes_))
-            if (class_weight := getattr(self, "class_weight", None)) is not None:
-                weights = check_weights(with_class_weights(weights, class_weight, y, targets), len(y))
         else:
             targets = regression_targets(y)
             self.n_outputs_ = targets.n_outputs
-        rows, weights = usable_weights(weights)
-        data = Dataset(by_rows(table), self.inputs_.n_levels, targets, groups=number_groups(groups, len(y)))
-        self.row_fingerprints_ = RowFingerprints.of(hash_rows(table, targets.values), groups=data.groups)
-        return replace(data if rows is None else data.take(rows), weights=weights)
+        table, ties = self._learn_ties(X, by_rows(table), targets, groups, time)
+        self.row_fingerprints_ = RowFingerprints.of(hash_rows(table, targets.values))
+        weights = check_weights(sample_weight, len(y))
+        refuse_negative(weights)
+        if ties.copies is not None and ties.copies.originals is not None:
+            weights = np.bincount(ties.copies.originals, weights, len(y))
+        data = self._weighted_dataset(table, y, targets, weights, ties)
+        rows, weights = usable_weights(data.weights)
+        data = data if rows is None else data.take(rows)
+        return replace(data, weights=weights, score_weights=uneven(data.score_weights)), ties
+
+    def _columns(self, table: Matrix) -> list[Column]:
+        """Empty for a sparse table, which may have millions and holds no identifier or date."""
+        if not isinstance(table, np.ndarray):
+            return []
+        return (self.inputs_.schema or Schema.of_numbers(model_names(self))).columns
+
+    def _learn_ties(
+        self, X: TableLike, table: Matrix, targets: Targets, groups: Tie, time: Tie
+    ) -> tuple[Matrix, Ties]:
+        """What ties the rows, and the table without what only identifies them."""
+        ties = find_ties(X, table, self._columns(table), targets, groups, time)
+        if ties.identifier is not None:
+            table, self.inputs_ = without_column(table, self.inputs_, model_names(self), ties.identifier)
+        table, self.inputs_ = without_one_off_labels(table, self.inputs_, ties.sources)
+        return table, ties
+
+    def _weighted_dataset(
+        self, table: Matrix, y: Array, targets: Targets, weights: Array | None, ties: Ties
+    ) -> Dataset:
+        """Class weights steer the model, but the rows to come will not have them, so its scores do not."""
+        weights = score_weights = truncated(weights, targets)
+        if (class_weight := getattr(self, "class_weight", None)) is not None:
+            weights = check_weights(with_class_weights(weights, class_weight, y, targets), len(y))
+            refuse_negative(weights)
+        return Dataset(
+            table,
+            self.inputs_.n_levels,
+            targets,
+            weights=weights,
+            groups=ties.units,
+            time=ties.time,
+            copy_counts=None if ties.copies is None else ties.copies.counts,
+            score_weights=score_weights,
+        )
+
+
+class TableReader(TableEstimator):
+    """Reads a table as our own models do, for whoever holds out its rows for other models."""
+
+    def ties(self, X: TableLike, y: Array, classifies: bool, groups: Tie, time: Tie) -> tuple[Ties, Targets]:
+        """Nothing is found in what is no table, such as the texts for a pipeline."""
+        if classifies:
+            classes, labels = encode_labels(y)
+            targets = Targets.classes(labels, len(classes))
+        else:
+            targets = Targets.numbers(y)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # each model says for itself what it makes of X
+                table, self.inputs_ = learn_inputs(self, X)
+            columns = self._columns(table)
+        except (TypeError, ValueError):
+            if isinstance(groups, str) or isinstance(time, str):
+                raise
+            table, columns = np.arange(len(y), dtype=np.float32)[:, None], []
+        return find_ties(X, table, columns, targets, groups, time), targets
+
+
+class ValidatedEstimator(TableEstimator):
+    """One of our own models, which scores itself as it is fitted."""
+
+    validation_: Validation
+    saved_fields: ClassVar = {"validation": Field("validation_", instance(Validation))}
+
+    @property
+    def validation_basis_(self) -> Basis:
+        self._check_fitted()
+        return self.validation_.basis
+
+    @property
+    def validation_scores_(self) -> Scores:
+        self._check_fitted()
+        return dict(self.validation_.scores)
+
+    @property
+    def validation_score_(self) -> float:
+        """The accuracy, or R²."""
+        return next(iter(self.validation_scores_.values()))
 
 
 class Classifier(ClassifierMixin):

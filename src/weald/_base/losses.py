@@ -21,8 +21,11 @@ class Loss:
     metric: ClassVar[Metric]  # what a model with this loss reports of itself
 
     def score(self, data: Dataset, predictions: Array) -> float:
-        truth = data.labels if data.n_classes else data.targets.values
-        return self.metric.score(truth, predictions, data.weights)
+        return data.score(self.metric, predictions)
+
+    def by_row(self, data: Dataset, predictions: Array) -> Array:
+        """Each row's loss, in no particular unit."""
+        raise NotImplementedError
 
     def raw_targets(self, data: Dataset) -> Array:
         """Outputs x rows, for `kernel_state`."""
@@ -48,6 +51,9 @@ class Loss:
 class SquaredError(Loss):
     name, metric = "squared_error", METRICS["r2"]
 
+    def by_row(self, data: Dataset, predictions: Array) -> Array:
+        return (((predictions - data.targets.values) / data.target_range) ** 2).sum(axis=1)
+
     def raw_targets(self, data: Dataset) -> Array:
         return data.scaled_targets.T
 
@@ -65,6 +71,9 @@ class LogLoss(Loss):
     """Two classes need a single raw score, the second one's logit."""
 
     name, metric = "log_loss", METRICS["accuracy"]
+
+    def by_row(self, data: Dataset, predictions: Array) -> Array:
+        return -np.log(predictions[np.arange(len(data)), data.labels].clip(_LEAST_PROBABILITY))
 
     def raw_targets(self, data: Dataset) -> Array:
         return data.encoded_targets.T[1:] if data.n_classes == 2 else data.encoded_targets.T

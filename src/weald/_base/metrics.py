@@ -146,7 +146,9 @@ def metrics_for(task: Task) -> list[Metric]:
     return [metric for metric in METRICS.values() if metric.task == task]
 
 
-def score_each(metrics: Sequence[Metric], truth: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+def score_each(
+    metrics: Sequence[Metric], truth: np.ndarray, predictions: np.ndarray, weights: Weights = None
+) -> dict[str, float]:
     """By name, for predictions that have not been checked."""
     if len(predictions) != len(truth):
         raise ValueError(f"The model's predictions have shape {predictions.shape}, not {truth.shape}.")
@@ -154,7 +156,10 @@ def score_each(metrics: Sequence[Metric], truth: np.ndarray, predictions: np.nda
         raise ValueError("The model predicted NaN or infinity.")
     is_proba = predictions.ndim == 2 and metrics[0].task == "classification"
     plain = predictions.argmax(axis=1) if is_proba else predictions  # once for all that need it
-    return {one.name: one.score(truth, predictions if one.needs_probabilities else plain) for one in metrics}
+    return {
+        one.name: one.score(truth, predictions if one.needs_probabilities else plain, weights)
+        for one in metrics
+    }
 
 
 def find_metric(metric: str | Scorer | None, task: Task) -> Metric:

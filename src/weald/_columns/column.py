@@ -4,11 +4,11 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from weald._caching import cached_property
 from weald._rules import BOOLEAN as IS_BOOLEAN
 from weald._rules import NONE, instance, number, one_of
 from weald._saving import Field, Saveable, require
@@ -72,6 +72,7 @@ class Column(Saveable, saved_as="column"):
     zone: str | None = None  # time zone of a date column
     tick: str = "s"  # what dates and durations are counted in
     spelling: Spelling = field(default=UNKNOWN_SPELLING, compare=False)
+    is_ignored: bool = False  # it had values, but its kind is EMPTY since none was learned from
 
     saved_fields: ClassVar = {
         "name": Field("name", instance(str)),
@@ -80,6 +81,7 @@ class Column(Saveable, saved_as="column"):
         "time_zone": Field("zone", instance(str) | NONE),
         "time_unit": Field("tick", instance(str)),
         "spelling": Field("spelling", instance(Spelling), optional=True),
+        "is_ignored": Field("is_ignored", IS_BOOLEAN, optional=True),
     }
 
     def check_fields(self) -> None:

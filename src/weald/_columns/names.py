@@ -1,4 +1,4 @@
-"""Finding a table's columns by their names."""
+"""Finding a table's columns by their names, and what a name says of a column."""
 
 import re
 import unicodedata
@@ -11,11 +11,33 @@ from weald._columns.errors import TableError
 from weald._text import listed
 
 _NAMES_SHOWN = 8
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])(id|uid|key)$|^(id[\W_]|(no|nr|index|row|row.?names|unnamed: 0)\.?$))|[a-z]I[Dd]$"
+)
+_SUBJECT = re.compile(
+    r"id|(entity|group)id|(account|client|cust|customer|device|employee|household|member|participant|patient"
+    r"|person|player|respondent|session|speaker|student|subject|user|visitor)"
+    r"(id|uuid|key|no|nr|nbr|num|number|code|name|#)?"
+)
+_TIME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp)$)|[a-z](Date|Timestamp)$")
 
 
 def name_key(name: str) -> str:
     """A name without its letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_named_as_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.search(name))
+
+
+def is_named_as_subject(name: str) -> bool:
+    """As someone whom several rows may be about, and whom the rows to come seldom are."""
+    return bool(_SUBJECT.fullmatch(name_key(name)))
+
+
+def is_named_as_time(name: str) -> bool:
+    return bool(_TIME.search(name))
 
 
 def match_columns(required: Iterable[str], present: Iterable[str]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The table as numbers of one scale, for models that add columns up or measure distances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -9,7 +9,7 @@ from weald._engine.buffers import Array, Matrix
 from weald._engine.categories import read_codes
 from weald._engine.predict import INFINITE_INPUT
 from weald._engine.samples import spread_rows
-from weald._rules import FLOATS, array
+from weald._rules import FLOATS, NONE, array
 from weald._saving import Field, Saveable, require
 
 _NUMBER = -1
@@ -21,6 +21,7 @@ _INDICATOR_SCALE = (
 )
 _FARTHEST = 100.0  # standard deviations; keeps every sum finite
 _SAMPLED_ROWS = 2**14
+_FEWEST_STEPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +32,21 @@ class Preprocessor(Saveable, saved_as="preprocessor"):
     categories: Array  # the category that it indicates, or -1 for a number
     centres: Array
     scales: Array
+    ranges: Array | None = None  # 2 x columns: the least and greatest entry in training
 
     saved_fields: ClassVar = {
         "columns": Field("sources", array("i")),
         "categories": Field("categories", array("i")),
         "centres": Field("centres", FLOATS),
         "scales": Field("scales", FLOATS),
+        "ranges": Field("ranges", array("f", 2) | NONE, optional=True),
     }
 
     def check_fields(self) -> None:
         require(
             len(self) == len(self.categories) == len(self.centres) == len(self.scales), "a bad preprocessor"
         )
+        require(self.ranges is None or self.ranges.shape == (2, len(self)), "a preprocessor has bad ranges")
 
     def check_columns(self, n_columns: int) -> None:
         require(0 <= self.sources.min() <= self.sources.max() < n_columns, "a preprocessor has bad columns")
@@ -51,7 +55,10 @@ class Preprocessor(Saveable, saved_as="preprocessor"):
         return len(self.sources)
 
     def apply(self, X: Array) -> Array:
-        """The design matrix, columns x rows, as float32. A missing number becomes the mean."""
+        """The design matrix, columns x rows, as float32. A missing number becomes the mean.
+
+        A number beyond the training range is taken for the range's end, as a tree takes it.
+        """
         columns = np.ascontiguousarray(X.T[self.sources], np.float32)
         if np.isinf(columns).any():
             raise ValueError(INFINITE_INPUT)
@@ -61,6 +68,8 @@ class Preprocessor(Saveable, saved_as="preprocessor"):
             columns -= self.centres[:, None]
             columns *= self.scales[:, None]
         columns[np.isnan(columns)] = 0
+        if self.ranges is not None:
+            return columns.clip(*self.ranges[..., None], out=columns)
         return columns.clip(-_FARTHEST, _FARTHEST, out=columns)
 
 
@@ -82,24 +91,39 @@ class UnsuitableTableError(ValueError):
     """A model cannot take a table. The message says why, as in "it is sparse"."""
 
 
-def learn_preprocessor(X: Matrix, n_levels: Array | None) -> Preprocessor:
+def _runs_with_time(values: Array, order: Array) -> bool:
+    """A smooth model would interpolate along such a column, which no row to come allows."""
+    known = values[order][~np.isnan(values[order])]
+    rises, falls = np.count_nonzero(known[1:] > known[:-1]), np.count_nonzero(known[1:] < known[:-1])
+    return bool(min(rises, falls) == 0 and max(rises, falls) >= _FEWEST_STEPS)
+
+
+def learn_preprocessor(X: Matrix, n_levels: Array | None, time: Array | None = None) -> Preprocessor:
     if not isinstance(X, np.ndarray):
         raise UnsuitableTableError("it is sparse")
     most = min(_MOST_COLUMNS, _MOST_CELLS // len(X))
     too_wide = UnsuitableTableError(f"with indicators for its categories, it has over {most} columns")
     if X.shape[1] > _MOST_COLUMNS:
         raise too_wide
-    sample = X[spread_rows(len(X), _SAMPLED_ROWS)].T
+    rows = spread_rows(len(X), _SAMPLED_ROWS)
+    sample = X[rows].T
     entries = [
         (source, *entry)
         for source, values in enumerate(sample)
         for entry in _column_entries(values, 0 if n_levels is None else n_levels[source])
     ]
+    if time is not None:
+        order = time[rows].argsort(kind="stable")
+        clocks = {source for source, values in enumerate(sample) if _runs_with_time(values, order)}
+        entries = [entry for entry in entries if entry[0] not in clocks] or entries
     if len(entries) > most:
         raise too_wide
     if not entries:
         raise UnsuitableTableError("none of its columns varies")
     sources, categories, centres, scales = zip(*entries, strict=True)
-    return Preprocessor(
+    unbounded = Preprocessor(
         np.array(sources), np.array(categories), np.array(centres, "f4"), np.array(scales, "f4")
     )
+    ends = unbounded.apply(np.stack([np.fmin.reduce(X), np.fmax.reduce(X)])).T
+    is_number = unbounded.categories == _NUMBER
+    return replace(unbounded, ranges=np.where(is_number, ends, np.array([[-_FARTHEST], [_FARTHEST]], "f4")))

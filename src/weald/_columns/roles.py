@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from weald._columns.names import is_named_as_identifier
 from weald._engine.buffers import Array
 
 WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # spelled as Python would print it
@@ -16,9 +17,6 @@ _FEWEST_ROWS = 10  # among fewer, distinct values prove nothing
 _NEARLY_ALL = 0.9
 _FEW_LABELS = 30
 _PROSE_CHARACTERS = 40
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|key)$|^(id[\W_]|(no|nr|index|row|row.?names|unnamed: 0)\.?$))|[a-z]I[Dd]$"
-)
 
 
 def are_amounts(values: pd.Series) -> bool:
@@ -70,7 +68,7 @@ def why_useless(name: str, values: pd.Series) -> str | None:
         counts_rows = values.iloc[-1] in (len(values) - 1, len(values)) and (np.diff(values) == 1).all()
         first = values.iloc[0] - values.index[0]  # a sample has gaps, but its index has them too
         counts_rows = counts_rows or (first in (0, 1) and (values - values.index == first).all())
-        is_named_so = _IDENTIFIER_NAME.search(name) and (values % 1 == 0).all()
+        is_named_so = is_named_as_identifier(name) and (values % 1 == 0).all()
         is_identifier = counts_rows or (is_named_so and values.nunique() >= _NEARLY_ALL * len(values))
         return "identifier" if is_identifier else None
     if not pd.api.types.is_string_dtype(values):

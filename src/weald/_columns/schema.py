@@ -5,12 +5,12 @@ Numeric input passes through here on every fit, so pandas loads only once a tabl
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from weald._caching import cached_property
 from weald._columns.column import BOOLEAN, CATEGORY, DATE, DURATION, EMPTY, NUMBER, PERCENT, Column, Spelling
 from weald._columns.errors import warn_of_new_labels
 from weald._columns.spellings import has_spellings, spellings_of
@@ -36,7 +36,7 @@ class Schema(Saveable, saved_as="columns"):
     @cached_property
     def is_numeric(self) -> bool:
         """Whether a table of numbers needs no encoding."""
-        return all(column.kind in (NUMBER, BOOLEAN, EMPTY) for column in self.columns)
+        return all(each.kind in (NUMBER, BOOLEAN, EMPTY) and not each.is_ignored for each in self.columns)
 
     @cached_property
     def _percentages(self) -> list[int]:
@@ -68,10 +68,8 @@ class Schema(Saveable, saved_as="columns"):
                 if sum(counts.values()) > n_known:
                     mostly_new.append(f"{column.name!r} ({listed(map(repr, counts), LABELS_SHOWN)})")
         if mostly_new:
-            message = (
-                f"The model never saw most of the labels in {listed(mostly_new)}. They count as missing."
-            )
-            warn_of_new_labels(message)
+            problem = f"The model never saw most of the labels in {listed(mostly_new)}, or did not keep them."
+            warn_of_new_labels(f"{problem} They count as missing.")
         return matrix
 
     def check_spellings(self, X: Any) -> None:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from weald._caching import cached_property
 from weald._engine.buffers import Array, flat
 from weald._engine.scramble import scramble
 from weald._engine.table import MAX_ROWS

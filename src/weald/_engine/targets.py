@@ -1,10 +1,11 @@
 """What trees are grown to predict."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
+from weald._caching import cached_property
 from weald._engine.buffers import Array
 from weald._engine.units import unit_for
 

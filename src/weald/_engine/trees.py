@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from weald._caching import cached_property
 from weald._engine.buffers import Array, GrowableArray, flat, starts
 from weald._engine.categories import UNSEEN
 from weald._engine.table import float_keys
@@ -132,23 +132,27 @@ class Trees:
         """One tree, sharing these arrays."""
         if not 0 <= tree < len(self):
             raise IndexError(tree)
-        first, last = self.node_starts[tree : tree + 2]
-        first_value, last_value = self.value_starts[tree : tree + 2]
-        splits = slice((first - tree) // 2, (last - tree - 1) // 2)
+        return self.between(tree, tree + 1)
+
+    def between(self, start: int, stop: int) -> "Trees":
+        """The trees from `start` to before `stop`, sharing these arrays."""
+        first, last = self.node_starts[[start, stop]]
+        first_value, last_value = self.value_starts[[start, stop]]
+        splits = slice((first - start) // 2, (last - stop) // 2)
         kept = slice(first - splits.start, last - splits.stop) if self.derived_by else slice(first, last)
         n_slots = self.category_starts[-1]
         return replace(
             self,
             nodes=self.nodes[first:last],
-            node_starts=np.array([0, last - first]),
+            node_starts=self.node_starts[start : stop + 1] - first,
             thresholds=self.thresholds[splits],
             values=self.values[first_value:last_value],
-            value_starts=np.array([0, last_value - first_value]),
+            value_starts=self.value_starts[start : stop + 1] - first_value,
             n_rows=self.n_rows[kept],
             weights=self.weights[kept],
             impurities=self.impurities[kept],
-            in_preorder=self.in_preorder[tree : tree + 1],
-            category_places=self.category_places[tree * n_slots : (tree + 1) * n_slots],
+            in_preorder=self.in_preorder[start:stop],
+            category_places=self.category_places[start * n_slots : stop * n_slots],
         )
 
     def __iter__(self) -> Iterator["Trees"]:

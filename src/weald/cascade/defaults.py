@@ -79,7 +79,7 @@ def _booster(defaults: Defaults) -> CrossFittedBooster:
     max_iter = int(np.clip(affordable, 150, 1000 if large else 300))
     return CrossFittedBooster(
         max_iter=max_iter,
-        learning_rate=max(0.15 if defaults.classifies else 0.1, 40 / max_iter),
+        learning_rate=max(0.12 if large and defaults.classifies else 0.1, 40 / max_iter),
         max_leaf_nodes=int(np.clip(n_rows**0.5 / 3, 8, 127)),
         min_child_weight=(1.0 if defaults.classifies else 10.0) * (1.0 if large else 0.5),
         max_features=0.5 if large else 0.3,
@@ -125,7 +125,10 @@ def auto_members(defaults: Defaults, depth: int, data: Dataset) -> list[str]:
         names = ["random", "extra"] if defaults.classifies else ["wide_extra"]
         if boosting_pays and (defaults.n_rows >= _LARGE or not defaults.classifies):
             names.append("shallow_boosted")
-    return [name for name in names if _can_take(make_member(name, defaults), data)]
+    names = [name for name in names if _can_take(make_member(name, defaults), data)]
+    if depth == 0 and not defaults.classifies and "boosted" not in names:
+        names[0] = "random"  # it tries every column, and so finds the few that matter among thousands
+    return names
 
 
 def _can_take(member: Member, data: Dataset) -> bool:

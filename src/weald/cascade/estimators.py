@@ -1,9 +1,9 @@
 """The deep forest classifier, with the papers' settings of it, and the regressor."""
 
-import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -13,10 +13,11 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
 from weald._base.dataset import Dataset, by_rows
-from weald._base.estimators import N_OUTPUTS_FIELD, ProbabilityClassifier, TableEstimator
-from weald._base.holdout import conflicting_copies, group_copies
+from weald._base.estimators import N_OUTPUTS_FIELD, ProbabilityClassifier, ValidatedEstimator
 from weald._base.losses import LOG_LOSS, SQUARED_ERROR, Loss
 from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
+from weald._base.ties import Tie
+from weald._base.validation import Validation
 from weald._columns.inputs import ByRow, TableLike
 from weald._engine.buffers import Array, Matrix
 from weald._engine.samples import draw_seeds
@@ -34,11 +35,13 @@ from weald._rules import (
     one_of,
 )
 from weald._saving import Field, require
-from weald.cascade import training
 from weald.cascade.defaults import Defaults, count_leaf_rows, count_trees, make_member
+from weald.cascade.growing import Stopping, grow_levels
 from weald.cascade.levels import ForwardPass, Level
 from weald.cascade.members.base import Member
+from weald.cascade.outliers import with_tame_targets
 from weald.cascade.screening import WEIGHT_FUNCTIONS, WeightFunction
+from weald.cascade.training import LevelParameters, TrainingState
 from weald.forest.base import CLASSIFIER_CRITERIA, REGRESSOR_CRITERIA
 
 if TYPE_CHECKING:
@@ -58,8 +61,6 @@ CASCADE_RULES = {
     "time_limit": number("(0.0, inf]") | NONE,
 }
 _CELLS_A_BLOCK = 2**23  # bounds what prediction holds beside X and the result
-_FEW_COLUMNS = 5
-_FEW_COPIES = 0.02  # their fraction of the rows bounds what they can add to an accuracy
 _ROW_RULES = {
     "screening": number("(0.0, 1.0]") | one_of("auto") | NONE,
     "screening_error": number("(0.0, 1.0)"),
@@ -89,17 +90,12 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def _may_leak(data: Dataset, copies: Array) -> bool:
-    """Whether rows have such close neighbours that a deeper level could read their labels back.
-
-    A row's label shapes its neighbours' held-out predictions, from which the next level learns. That level's
-    prediction for the row is then not quite held out, though none of its trees saw the row.
-    """
-    return data.X.shape[1] <= _FEW_COLUMNS or bool(np.mean(copies >= 0) > _FEW_COPIES)
+def _up_to_last_weighted(levels: list[Level]) -> list[Level]:
+    return levels[: max(depth for depth, level in enumerate(levels, 1) if level.weight)]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BaseDeepForest(TableEstimator):
+class BaseDeepForest(ValidatedEstimator):
     members: str | Members | Sequence[Members] = "auto"
     blend: bool = True
     n_trees: int | str = "auto"
@@ -129,40 +125,39 @@ class BaseDeepForest(TableEstimator):
         require(len(self._levels) <= n_grown == len(self.level_rows_), "levels and scores disagree")
         for level, n_passed_on in zip(self._levels, self._n_passed_on(), strict=True):
             level.check_shape(self.n_features_in_ + n_passed_on, self._width)
+        require(self._levels[0].weight == 1, "the first level has a bad weight")
 
     @all_or_nothing
-    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ByRow = None, groups: ByRow = None) -> Self:
-        """Rows that share a value of `groups` are held out together, for predictions and scores alike."""
-        started = time.monotonic()
+    def fit(
+        self, X: TableLike, y: ArrayLike, sample_weight: ByRow = None, groups: Tie = None, time: Tie = None
+    ) -> Self:
+        """`groups` and `time` say which rows are held out together, for predictions and scores alike.
+
+        Each is a column's name or a value for each row. None looks for such a column, and False does not.
+        """
+        started = monotonic()
         check_parameters(self, self._rules)
-        given = self._learn_dataset(X, y, sample_weight, groups)
+        given, ties = self._learn_dataset(X, y, sample_weight, groups, time)
+        ties.warn()
         random = check_random_state(self.random_state)
-        copies = conflicting_copies(given.X, given.targets.values)
-        data = given if given.groups is not None else replace(given, groups=group_copies(copies, random))
-        apart = RandomState(draw_seeds(random, 1)[0])  # how levels are scored changes no tree
-        parameters, leaks = self._level_parameters(data), _may_leak(data, copies)
-        stopping = training.Stopping(self._most_levels(parameters, leaks), self.patience, self.time_limit)
-        nests = (leaks and stopping.max_levels > 1) if self.nested_scores == "auto" else self.nested_scores
-        nested = None
-        if nests and len(data) > 1:
-            nested = training.NestedScores(
-                data, given.holdout.folds(training.NESTED_FOLDS, apart), parameters, apart
-            )
-        state = training.TrainingState(data, parameters, random)
-        self.level_scores_ = np.array(
-            training.grow_levels(state, stopping, nested, started, bool(self.verbose))
-        )
+        apart = RandomState(draw_seeds(random, 1)[0])  # how levels are checked changes no tree
+        data = with_tame_targets(given, apart, self.n_jobs)
+        state = TrainingState(data, self._level_parameters(data), random)
+        stopping = self._stopping(state.parameters)
+        scores = grow_levels(state, stopping, bool(self.nested_scores), apart, started, bool(self.verbose))
+        if stopping.is_automatic and state.parameters.members is None:
+            state.levels = _up_to_last_weighted(state.levels)
         self._levels, self.level_rows_ = state.levels, np.array(state.n_rows)
+        self.level_scores_ = np.array([each[self._loss.metric.name] for each in scores])
+        self.validation_ = Validation.of(ties, scores[len(state.levels) - 1])
+        if not given.n_classes:
+            self._never_negative = given.targets.values.min(axis=0) >= 0
         self._describe_members()
         return self
 
     @property
     def n_levels_(self) -> int:
         return len(self.members_)
-
-    @property
-    def validation_score_(self) -> float:
-        return float(self.level_scores_[self.n_levels_ - 1])
 
     @property
     def members_(self) -> list[list[Member]]:
@@ -201,13 +196,14 @@ class BaseDeepForest(TableEstimator):
                     member.copy_columns_from(self)
                     member.row_fingerprints_ = self.row_fingerprints_
 
-    def _most_levels(self, parameters: training.LevelParameters, leaks: bool) -> int:
-        """A level that can read labels back would be calibrated to trust what it read."""
+    def _stopping(self, parameters: LevelParameters) -> Stopping:
         if isinstance(self.max_levels, str):
-            return 1 if leaks else max(len(parameters.members or ()), 2)
-        return self.max_levels
+            return Stopping(
+                max(len(parameters.members or ()), 2), self.patience, self.time_limit, is_automatic=True
+            )
+        return Stopping(self.max_levels, self.patience, self.time_limit)
 
-    def _level_parameters(self, data: Dataset) -> training.LevelParameters:
+    def _level_parameters(self, data: Dataset) -> LevelParameters:
         defaults = Defaults(
             loss=self._loss,
             n_trees=count_trees(len(data)) if isinstance(self.n_trees, str) else self.n_trees,
@@ -225,15 +221,15 @@ class BaseDeepForest(TableEstimator):
             members = [list(level) for level in self.members] if by_level else [list(self.members)]
             for member in (each for level in members for each in level):
                 make_member(member, defaults)  # so that a wrong one is refused before any level is grown
-        return training.LevelParameters(
+        return LevelParameters(
             members=members, defaults=defaults, cv=self.cv, n_jobs=self.n_jobs, blend=bool(self.blend)
         )
 
-    def _stages(self, X: Matrix) -> Iterator[Array]:
-        return map(ForwardPass(X, self.n_jobs).through, self._levels)
+    def _stages(self, X: Matrix, levels: list[Level]) -> Iterator[Array]:
+        return map(ForwardPass(X, self.n_jobs).through, levels)
 
     def _staged_predictions(self, X: TableLike) -> Iterator[Array]:
-        return (predictions.copy() for predictions in self._stages(self._prepare(X)))
+        return (predictions.copy() for predictions in self._stages(self._prepare(X), self._levels))
 
     def _predictions(self, X: TableLike) -> Array:
         X = by_rows(self._prepare(X))
@@ -241,7 +237,8 @@ class BaseDeepForest(TableEstimator):
         n_stored = X.shape[1] if isinstance(X, np.ndarray) else X.nnz // n_rows
         step = max(_CELLS_A_BLOCK // (n_stored + self._width * len(self._levels[0].members)), 1)
         blocks = [X] if n_rows <= step else (X[start : start + step] for start in range(0, n_rows, step))
-        return np.concatenate([deque(self._stages(block), 1)[0] for block in blocks])
+        levels = _up_to_last_weighted(self._levels)
+        return np.concatenate([deque(self._stages(block, levels), 1)[0] for block in blocks])
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -255,7 +252,8 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
         "wide", "wide_extra", "rotated", "discriminant", "kernel", "boosted", "shallow_boosted") or any
         classifier with `predict_proba`. One that is asked for and cannot take the table is an error.
     blend : bool
-        Weigh and calibrate each level's members, and average the levels. Else the last level's mean predicts.
+        Weigh and calibrate each level's members, and average the levels that help. Else the last level's
+        mean predicts.
     n_trees : int or "auto"
         Of each forest given by name; with `cv`, for each fold. "auto" is 100, and down to 30 on large tables.
     criterion, min_samples_leaf
@@ -264,11 +262,11 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
         Forests predict their training rows from this many folds, or with None out of bag.
     max_levels, patience
         Growth stops after `patience` levels without a better score, and the best depth is kept.
-        With `patience=None` every level is kept. "auto" is two levels or as many as `members` lists, but
-        one where held-out predictions can flatter.
+        With `patience=None` every level is kept. "auto" is two levels or as many as `members` lists, of
+        which those that do not help get no weight.
     nested_scores : bool or "auto"
-        Score levels with smaller cascades on folds that they never see, not by held-out predictions.
-        "auto" does so where those can flatter: with few columns, or identical rows that disagree.
+        Check later levels with smaller cascades, on folds that those never see. False trusts the levels' own
+        held-out predictions, as the papers do, which is quicker and can flatter them.
     time_limit : float or None
         Seconds. No level but the first is begun that is expected to end later.
     screening : float, "auto" or None
@@ -294,7 +292,8 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
     members_ : for each of them, its fitted members.
     leaderboard_ : a frame of each member's level, name, held-out score, weight in its level, and seconds.
     level_scores_, level_rows_ : the held-out accuracy and number of training rows of every level grown.
-    validation_score_ : the score at the depth kept.
+    validation_scores_, validation_score_ : every metric, and the accuracy, at the depth kept.
+    validation_basis_ : what those are true of: "random_rows", "new_groups" or "later_rows".
     """
 
     criterion: str = "gini"
@@ -319,7 +318,7 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
             )
         return cls(**PRESETS[name] | parameters)
 
-    def _level_parameters(self, data: Dataset) -> training.LevelParameters:
+    def _level_parameters(self, data: Dataset) -> LevelParameters:
         if self.exit_threshold is not None and self.row_weights is None:
             raise ValueError("exit_threshold is a threshold on adaptive weights, so it needs row_weights.")
         return replace(super()._level_parameters(data), **{name: getattr(self, name) for name in _ROW_RULES})
@@ -348,9 +347,17 @@ class DeepForestRegressor(MultiOutputMixin, RegressorMixin, BaseDeepForest, save
 
     _rules: ClassVar = CASCADE_RULES | REGRESSOR_CRITERIA
     _loss = SQUARED_ERROR
-    saved_fields: ClassVar = {"n_outputs": N_OUTPUTS_FIELD}
+    saved_fields: ClassVar = {
+        "n_outputs": N_OUTPUTS_FIELD,
+        "never_negative": Field("_never_negative", array("b")),
+    }
+
+    def check_fields(self) -> None:
+        super().check_fields()
+        require(len(self._never_negative) == self.n_outputs_, "a regressor miscounts its outputs")
 
     def _shaped(self, predictions: Array) -> Array:
+        np.maximum(predictions, 0.0, out=predictions, where=self._never_negative)
         return predictions.reshape(-1) if self.n_outputs_ == 1 else predictions
 
     def predict(self, X: TableLike) -> Array:

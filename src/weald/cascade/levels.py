@@ -34,7 +34,7 @@ class Level(Saveable, saved_as="level"):
         "member_scores": Field("scores", array("f", finite=False)),
         "member_seconds": Field("seconds", array("f", finite=False)),
         "blend": Field("blend", instance(Blend) | NONE),
-        "weight": Field("weight", number("(0.0, 1.0]")),
+        "weight": Field("weight", number("[0.0, 1.0]")),
         "early_exit": Field("early_exit", instance(EarlyExit) | NONE),
         "centre": Field("centre", FLOATS | NONE),
         "scale": Field("scale", FLOATS | NONE),
@@ -78,26 +78,29 @@ class ForwardPass:
 
     def __init__(self, X: Matrix, n_jobs: int | None = None) -> None:
         self._X, self._n_jobs = by_rows(X), n_jobs
-        self._rows = np.arange(X.shape[0])  # that have not left
-        self._last: tuple[Level, Array, Array] | None = None
+        self.rows = np.arange(X.shape[0])  # that have not left
+        self.last: tuple[Level, Array, Array] | None = None  # a level, and its predictions for them
 
     def through(self, level: Level) -> Array:
         """Take the rows through the next level. The array returned is reused by the next call."""
-        X = self._X if self._last is None else self._next_table(*self._last)
-        if len(self._rows):
-            by_member = np.stack([member.predict_matrix(X, self._n_jobs) for member in level.members])
-            own = level.combine(by_member)
-            if self._last is None:
-                self.predictions = own
-            else:
-                self.predictions[self._rows] = level.revise(self.predictions[self._rows], own)
-            self._last = level, by_member, own
+        X = self._X if self.last is None else self._next_table(*self.last)
+        if len(self.rows):
+            self.past(level, np.stack([member.predict_matrix(X, self._n_jobs) for member in level.members]))
         return self.predictions
 
+    def past(self, level: Level, by_member: Array) -> None:
+        """Go on as if the level's members had predicted this."""
+        own = level.combine(by_member)
+        if self.last is None:
+            self.predictions = own.copy()
+        else:
+            self.predictions[self.rows] = level.revise(self.predictions[self.rows], own)
+        self.last = level, by_member, own
+
     def _next_table(self, level: Level, by_member: Array, own: Array) -> Matrix:
-        if not len(self._rows):
+        if not len(self.rows):
             return self._X
         if level.early_exit is not None:
             stays = ~level.early_exit.exits(own)
-            self._X, self._rows, by_member = self._X[stays], self._rows[stays], by_member[:, stays]
+            self._X, self.rows, by_member = self._X[stays], self.rows[stays], by_member[:, stays]
         return append_columns(self._X, level.as_columns(by_member))

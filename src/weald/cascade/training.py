@@ -1,4 +1,4 @@
-"""Growing a cascade level by level, scoring the levels, and deciding how many to keep."""
+"""A cascade in training, which grows level by level."""
 
 import time
 from collections.abc import Callable
@@ -14,13 +14,9 @@ from weald._engine.buffers import Array
 from weald._engine.progress import progress_bar
 from weald.cascade import screening
 from weald.cascade.defaults import Defaults, auto_members, make_member, member_name
-from weald.cascade.levels import ForwardPass, Level
+from weald.cascade.levels import Level
 from weald.cascade.members.base import require_suitable
 from weald.cascade.screening import WeightFunction
-
-NESTED_FOLDS = 5
-_NESTED_TREES = 1 / 3  # of the cascade's own, in each fold
-_ENOUGH_NESTED_ROWS = 5000  # once this many are held out, further folds are skipped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +28,7 @@ class LevelParameters:
     cv: int | None
     n_jobs: int | None
     blend: bool
-    size: float = 1.0  # multiplies the members' trees
+    size: float = 1.0  # of each member's work, for a smaller cascade that checks the real one
     screening: float | str | None = None
     screening_error: float = 1 / 3
     keep_mistakes: bool = True
@@ -52,7 +48,9 @@ class TrainingState:
     def __init__(self, data: Dataset, parameters: LevelParameters, random: RandomState) -> None:
         self.data, self.parameters, self._random = data, parameters, random
         self.levels: list[Level] = []
+        self.members: list[list[str | BaseEstimator]] = []  # as each level's were asked for
         self.n_rows: list[int] = []
+        self.by_member: Array  # the last level's held-out predictions for the rows that it learned from
         self.predictions = np.empty((len(data), data.targets.width))
         self._rows = np.arange(len(data))  # that the next level learns from
         self._undecided = np.ones(len(data), bool)  # of those
@@ -67,7 +65,7 @@ class TrainingState:
         given = self._members_for(data)
         with progress_bar(title, len(given), verbose) as advance:
             level, by_member = self._fit_level(data, given, advance)
-        own = level.combine(by_member)
+        self.by_member, own = by_member, level.combine(by_member)
         open_rows = self._rows[self._undecided]
         self.predictions[open_rows] = level.revise(self.predictions[open_rows], own[self._undecided])
         level.early_exit = self._early_exit(data, own)
@@ -80,6 +78,7 @@ class TrainingState:
             by_member, own = by_member[:, kept], own[kept]
         self._last = by_member, own
         self.levels.append(level)
+        self.members.append(given)
         self.n_rows.append(len(data))
         return level
 
@@ -105,7 +104,7 @@ class TrainingState:
     ) -> tuple[Level, Array]:
         parameters, defaults = self.parameters, self.parameters.defaults
         growth = min(len(self.data) / len(data), parameters.max_growth)
-        members = [make_member(each, defaults).resized(parameters.size).resized(growth) for each in given]
+        members = [make_member(each, defaults).miniature(parameters.size).resized(growth) for each in given]
         names = list(map(member_name, given))
         table = "this table with the predictions of the level before" if self.levels else "this table"
         for member, name in zip(members, names, strict=True):
@@ -138,64 +137,3 @@ class TrainingState:
         if parameters.exit_threshold is None:
             return screening.EarlyExit(confidence)
         return screening.EarlyExit(confidence, parameters.row_weights, float(parameters.exit_threshold))
-
-
-class NestedScores:
-    """Smaller cascades grown in step with the real one, each scored on a fold that it never sees."""
-
-    def __init__(self, data: Dataset, folds: Array, parameters: LevelParameters, random: RandomState) -> None:
-        self._loss, smaller = parameters.defaults.loss, replace(parameters, size=_NESTED_TREES)
-        self._cascades: list[tuple[TrainingState, ForwardPass]] = []
-        held_out: list[Array] = []
-        for fold in range(folds.max() + 1):
-            held_out.append(np.flatnonzero(folds == fold))
-            state = TrainingState(data.take(np.flatnonzero(folds != fold)), smaller, random)
-            self._cascades.append((state, ForwardPass(data.X[held_out[-1]], parameters.n_jobs)))
-            if sum(map(len, held_out)) >= _ENOUGH_NESTED_ROWS:
-                break
-        self._held_out = data.take(np.concatenate(held_out))
-
-    def next_score(self) -> float:
-        for state, forward in self._cascades:
-            if state.has_rows:
-                forward.through(state.add_level())
-                state.levels[-1].members = []  # nothing else will pass through them
-        predictions = np.concatenate([forward.predictions for _, forward in self._cascades])
-        return self._loss.score(self._held_out, predictions)
-
-
-@dataclass(frozen=True)
-class Stopping:
-    max_levels: int
-    patience: int | None = None  # None keeps every level
-    time_limit: float | None = None
-
-    def depth(self, scores: list[float]) -> int:
-        """How many levels to keep. Of equal scores the shallowest wins."""
-        return len(scores) if self.patience is None else int(np.argmax(scores)) + 1
-
-    def is_done(self, scores: list[float], elapsed: float, last_took: float) -> bool:
-        return (
-            len(scores) == self.max_levels
-            or len(scores) - self.depth(scores) == self.patience
-            or (self.time_limit is not None and elapsed + last_took > self.time_limit)
-        )
-
-
-def grow_levels(
-    state: TrainingState, stopping: Stopping, nested: NestedScores | None, started: float, verbose: bool
-) -> list[float]:
-    """Add levels until it is time to stop, and return all their scores. Only the levels to keep remain."""
-    scores: list[float] = []
-    loss = state.parameters.defaults.loss
-    while True:
-        level_started, depth = time.monotonic(), len(scores)
-        so_far = f" (level {depth} scored {scores[-1]:.4f})" if scores else ""
-        level = state.add_level(f"Level {depth + 1}{so_far}", verbose)
-        if nested and depth:  # its members may have read labels back
-            level.scores[:] = np.nan
-        scores.append(nested.next_score() if nested else loss.score(state.data, state.predictions))
-        now = time.monotonic()
-        if not state.has_rows or stopping.is_done(scores, now - started, now - level_started):
-            del state.levels[stopping.depth(scores) :]
-            return scores

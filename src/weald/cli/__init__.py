@@ -10,9 +10,10 @@ import typer
 
 from weald._version import __version__
 from weald.cli.builtin import demo, warmup
+from weald.cli.comparing import compare
 from weald.cli.console import FAILURES, explained, note, noting_failures, noting_warnings, show_tracebacks
+from weald.cli.fitting import fit
 from weald.cli.saved import evaluate, explain, predict
-from weald.cli.training import compare, fit
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as shells report those signals
 COMMANDS = (demo, fit, predict, evaluate, explain, compare, warmup)

@@ -57,6 +57,13 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def with_flags(advice: str) -> str:
+    """How to overrule what was found in a table, in the command line's terms."""
+    return advice.replace("pass groups=False", "pass --group none").replace(
+        "pass time=False", "pass --time none"
+    )
+
+
 @contextmanager
 def noting_warnings() -> Iterator[None]:
     say_once, log = functools.cache(note), logging.getLogger("weald.compiler")
@@ -69,7 +76,7 @@ def noting_warnings() -> Iterator[None]:
     log.addFilter(announce)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say_once(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_: say_once(f"Warning: {with_flags(str(message))}")
             yield
     finally:
         log.removeFilter(announce)

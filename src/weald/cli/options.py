@@ -41,6 +41,11 @@ ChosenTask = Annotated[Task | None, Option("--task", help="Told from the target 
 Ignored = Annotated[list[str] | None, column("--ignore", "Leave this column out.")]
 Kept = Annotated[list[str] | None, column("--keep", "Use this column, though it looks like an identifier.")]
 Categories = Annotated[list[str] | None, column("--category", "Read this column as labels, not numbers.")]
+Group = Annotated[
+    str | None, column("--group", "Hold out together the rows that share its value; or 'none'.")
+]
+Time = Annotated[str | None, column("--time", "Hold out the later rows by this date or number; or 'none'.")]
+Weight = Annotated[str | None, column("--weight", "What each row counts.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")]
 Jobs = Annotated[int, Option("--jobs", "-j", metavar="N", help="Threads; -1 is all cores.")]
 _SCHEDULER_HELP = "Work on a Dask cluster, such as tcp://host:8786; 'local' starts one."

@@ -58,18 +58,20 @@ def evaluate(
     model: options.ModelPath,
     table: options.TablePath,
     target: options.KnownTarget = None,
+    weight: options.Weight = None,
     jobs: options.Jobs = -1,
     as_json: options.AsJson = False,
     reading: "ReadOptions",
 ) -> None:
     """Score a model on a table that it was not trained on."""
+    from weald.io.row_columns import RowColumns
     from weald.io.saved import SavedModel
 
     saved = SavedModel.load(model, jobs)
-    X, y = saved.read_labelled(table, target, reading, note)
+    X, y, by_row = saved.read_labelled(table, target, reading, note, RowColumns(weight=weight))
     if overlap := saved.overlap(X, y):
         note(f"Warning: {overlap}, so these scores flatter it.")
-    scores = saved.scores(X, y)
+    scores = saved.scores(X, y, by_row.weights)
     lines = [f"{name:<18} {score:.4f}" for name, score in scores.items()]
     heading = f"Scores of {model} on {counted(len(y), 'row')}:"
     show([heading, *lines], {"task": saved.task, "rows": len(y), **scores}, as_json)
@@ -87,6 +89,9 @@ def explain(
         options.column("--column", "Plot this column's effect, not the most important ones'."),
     ] = None,
     held_out: Annotated[bool, Option("--held-out", help="The model was not trained on these rows.")] = False,
+    group: options.Group = None,
+    time: options.Time = None,
+    weight: options.Weight = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
     as_json: options.AsJson = False,
@@ -96,20 +101,35 @@ def explain(
     import pandas as pd
 
     from weald._columns.names import match_columns
+    from weald.io.row_columns import RowColumns
     from weald.io.saved import SavedModel
 
     check_output(output, [model, table])
     saved = SavedModel.load(model, jobs)
-    X, y = saved.read_labelled(table, target, reading, note)
+    X, y, by_row = saved.read_labelled(table, target, reading, note, RowColumns(group, time, weight))
+    groups, times = by_row.groups, by_row.time
+    if saved.validation is not None:
+        groups, times = saved.validation.ties_for(len(y), groups, times)
     y = pd.Series(y, name=target or saved.target)
     if column and hasattr(saved.estimator, "feature_names_in_"):
         column = list(match_columns(column, X.columns).values())
-    result = weald.explain(saved.estimator, X, y, columns=column, held_out=held_out, random_state=seed)
+    result = weald.explain(
+        saved.estimator,
+        X,
+        y,
+        columns=column,
+        held_out=held_out,
+        sample_weight=by_row.weights,
+        groups=groups,
+        time=times,
+        random_state=seed,
+    )
     if output:
         result.save_html(output)
     facts = {
         "task": saved.task,
         "basis": result.basis,
+        "validation_basis": result.validation_basis,
         "rows": len(result.rows),
         "scores": result.scores["model"].to_dict(),
         "importances": result.importances.to_frame().to_dict("index"),

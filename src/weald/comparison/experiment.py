@@ -2,13 +2,14 @@
 
 import logging
 import os
-import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
+from numbers import Integral
 from pathlib import Path
+from time import perf_counter, process_time
 from typing import Any
 
 import joblib
@@ -18,11 +19,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import has_fit_parameter
 
 from weald._base.holdout import Split
 from weald._base.metrics import Metric, Scorer, find_metric, metrics_for, score_each
+from weald._base.ties import Tie
 from weald._columns.errors import expecting_new_labels
+from weald._columns.inputs import ByRow
 from weald._engine.progress import progress_bar
 from weald.comparison import inputs
 from weald.comparison.inputs import CrossValidation, LabelledTable, Model
@@ -42,6 +44,9 @@ def compare(
     *,
     cv: Any = 5,
     repeats: int = 1,
+    groups: Tie = None,
+    time: Tie = None,
+    sample_weight: ByRow = None,
     ordered: bool = False,
     inner_cv: int = 3,
     metric: str | Scorer | None = None,
@@ -59,14 +64,19 @@ def compare(
         Names to scikit-learn estimators, all classifiers or all regressors. A pair ``(estimator, grid)``
         is tuned inside each training fold. The estimators themselves are not changed.
     datasets : dict or tuple
-        Names to ``(X, y)`` or ``(X, y, groups)``, or one such tuple. No group is ever on both sides
-        of a fold. The models get the rows of X as they are.
+        Names to ``(X, y)``, or one such tuple. The models get the rows of X as they are. A tuple may go on
+        with the data set's own ``groups``, ``time`` and ``sample_weight``.
     cv : int or splitter
         A number of shuffled folds, stratified for classifiers, or any scikit-learn splitter.
     repeats : int
         How often the folds are drawn.
+    groups, time : a column's name, a value for each row, None or False
+        No group is on both sides of a fold, and with a time, models train on earlier rows than those tested.
+        None looks for such a column, unless `cv` is a splitter. False does not.
+    sample_weight : a value for each row, optional
+        For fitting and for the scores.
     ordered : bool
-        The rows are in time order: always train on earlier rows than those tested.
+        There is a time: the table's date, or else the order of its rows.
     inner_cv : int
         Folds inside a training fold, on which a grid's setting is chosen.
     metric : str or scorer, optional
@@ -85,7 +95,7 @@ def compare(
     """
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, not {level!r}.")
-    splitter = CrossValidation(cv, repeats, ordered, inner_cv, random_state)
+    splitter = CrossValidation(cv, repeats, ordered, inner_cv, random_state, groups, time, sample_weight)
     checked, task = inputs.checked_models(models, random_state)
     judged_by, named = find_metric(metric, task), inputs.named_datasets(datasets)
     for name, model in checked.items():
@@ -95,7 +105,10 @@ def compare(
     trials = _trials(checked, named, splitter, judged_by)
     paths = {} if results_dir is None else _paths(Path(results_dir).expanduser(), trials, checked, judged_by)
     scores, failures, tuning = _collected(trials, _run(trials, paths, n_jobs, progress), judged_by)
-    return Comparison(scores, failures, tuning, tuple(checked), tuple(named), task, judged_by.name, level)
+    bases = {key[0]: trial.data.ties.basis for key, trial in trials.items() if isinstance(cv, Integral)}
+    return Comparison(
+        scores, failures, tuning, tuple(checked), tuple(named), task, judged_by.name, level, bases
+    )
 
 
 @dataclass
@@ -114,7 +127,8 @@ def _trials(models: dict[str, Model], datasets: dict, cv: CrossValidation, metri
     trials, tuned = {}, any(model.settings for model in models.values())
     for dataset, parts in datasets.items():
         try:
-            data = inputs.checked_dataset(parts, metric.task)
+            data = inputs.checked_dataset(parts, metric.task, cv)
+            data.ties.warn(f"Data set {dataset!r}: ")
             outer = cv.outer(data)
             inner = cv.inner(data, outer) if tuned else []
         except (TypeError, ValueError) as error:
@@ -222,28 +236,31 @@ def _fit_and_score(
 
     X_train, X_test = features(split.train), features(split.test)
     y_train, y_test = data.y[split.train], data.y[split.test]
-    takes_groups = data.groups is not None and has_fit_parameter(estimator, "groups")
-    groups = {"groups": np.asarray(data.groups)[split.train]} if takes_groups else {}
-    cpu_start, start = time.process_time(), time.perf_counter()
-    estimator.fit(X_train, y_train, **groups)
-    fitted = time.perf_counter()
+    arguments = data.fit_arguments(estimator, split.train)
+    weights = None if data.weights is None else data.weights[split.test]
+    cpu_start, start = process_time(), perf_counter()
+    estimator.fit(X_train, y_train, **arguments)
+    fitted = perf_counter()
     predicted = estimator.predict(X_test)
-    scores = {"fit_seconds": fitted - start, "predict_seconds": time.perf_counter() - fitted}
-    scores["cpu_seconds"] = time.process_time() - cpu_start
+    scores = {"fit_seconds": fitted - start, "predict_seconds": perf_counter() - fitted}
+    scores["cpu_seconds"] = process_time() - cpu_start
 
     metrics, truth = metrics_for(metric.task), data.encoded(y_test)
     if metric.scorer and data.y.dtype.kind in "OUS" and metric.name in get_scorer_names():
         metrics.append(metric)  # "f1" and its like know no positive class among text, so they get numbers
     elif metric.scorer:
-        scores[metric.name] = float(metric.scorer(estimator, features(split.test), y_test))
+        weighted = {} if weights is None else {"sample_weight": weights}
+        scores[metric.name] = float(metric.scorer(estimator, features(split.test), y_test, **weighted))
     of_proba = [each for each in metrics if each.needs_probabilities]
-    scores |= score_each([each for each in metrics if each not in of_proba], truth, data.encoded(predicted))
+    scores |= score_each(
+        [each for each in metrics if each not in of_proba], truth, data.encoded(predicted), weights
+    )
     if data.classes is None or not hasattr(estimator, "predict_proba"):
         return scores | {each.name: np.nan for each in of_proba}
     proba = np.zeros((len(truth), len(data.classes)))
     seen = estimator.classes_ if hasattr(estimator, "classes_") else np.unique(y_train)
     proba[:, data.encoded(seen)] = estimator.predict_proba(features(split.test))
-    return scores | score_each(of_proba, truth, proba)
+    return scores | score_each(of_proba, truth, proba, weights)
 
 
 def _collected(trials: _Trials, outcomes: dict[_Key, Outcome], metric: Metric) -> tuple[pd.DataFrame, ...]:

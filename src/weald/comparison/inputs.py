@@ -1,8 +1,10 @@
 """The arguments of `compare`, checked once: data sets, seeded models, and the folds that they share."""
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -11,10 +13,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import check_consistent_length, get_tags, indexable
+from sklearn.utils.validation import has_fit_parameter
 
+from weald._base.estimators import TableReader, ValidatedEstimator
 from weald._base.holdout import HoldOut, Split, allowing_rare_classes
 from weald._base.metrics import Task
-from weald._columns.inputs import TableLike, without_nullable_dtypes
+from weald._base.ties import Tie, Ties
+from weald._columns.column import DATE
+from weald._columns.inputs import ByRow, TableLike, check_weights, without_nullable_dtypes
+from weald._columns.schema import learn_schema
+from weald._engine.targets import Targets
+from weald._text import listed
 
 _TASKS: dict[str | None, Task] = {"classifier": "classification", "regressor": "regression"}
 _ALL_CORES_BY_DEFAULT = {"catboost", "lightgbm", "xgboost"}  # to other libraries, None is one thread
@@ -26,13 +35,20 @@ class LabelledTable:
 
     X: TableLike
     y: np.ndarray
-    groups: np.ndarray | None
     classes: np.ndarray | None
+    weights: np.ndarray | None
+    ties: Ties
+    holdout: HoldOut
+    is_settled: bool  # else our own models look for ties in each training fold
 
-    @property
-    def holdout(self) -> HoldOut:
-        strata = np.zeros(len(self.y), int) if self.classes is None else self.encoded(self.y)
-        return HoldOut(strata, self.groups)
+    def fit_arguments(self, estimator: BaseEstimator, rows: np.ndarray) -> dict[str, Any]:
+        """The weights and ties of some rows, as far as the estimator's `fit` takes them."""
+        arguments: dict[str, Any] = {}
+        if isinstance(estimator, ValidatedEstimator):
+            arguments = self.ties.fit_arguments(rows) if self.is_settled else {}
+        elif self.ties.groups is not None and has_fit_parameter(estimator, "groups"):
+            arguments["groups"] = self.ties.groups[rows]
+        return arguments if self.weights is None else arguments | {"sample_weight": self.weights[rows]}
 
     def encoded(self, values: Any) -> np.ndarray:
         """Targets or predictions as metrics take them: class numbers, or floats."""
@@ -60,18 +76,21 @@ def _with_text_names(named: Mapping[Any, Any], what: str) -> dict[str, Any]:
     return renamed
 
 
-def checked_dataset(parts: Any, task: Task) -> LabelledTable:
-    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
-        raise ValueError("expected (X, y) or (X, y, groups).")
-    X, y, groups = parts if len(parts) == 3 else (*parts, None)
+def checked_dataset(parts: Any, task: Task, cv: "CrossValidation") -> LabelledTable:
+    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3, 4, 5):
+        raise ValueError("expected (X, y), or (X, y, groups, time, sample_weight) as far as needed.")
+    X, y, groups, time, weights = (*parts, None, None, None)[:5]
+    groups, time = cv.groups if groups is None else groups, cv.time if time is None else time
     y = _column(y, "the target")
-    if groups is not None:
+    if np.ndim(groups):
         groups = pd.factorize(_column(groups, "groups"))[0]
-    check_consistent_length(X, y, groups)
+    check_consistent_length(X, y, groups if np.ndim(groups) else None)
     (X,) = indexable(X)
-    if task == "regression":
-        return LabelledTable(X, _numbers(y), groups, None)
-    return LabelledTable(X, y, groups, _classes(y))
+    y, classes = (_numbers(y), None) if task == "regression" else (y, _classes(y))
+    ties, targets = cv.ties(X, y, classes is not None, groups, time)
+    is_settled = groups is False or time is False or ties.basis != "random_rows"
+    weights = check_weights(cv.sample_weight if weights is None else weights, len(y))
+    return LabelledTable(X, y, classes, weights, ties, ties.holdout(targets), is_settled)
 
 
 def _column(values: Any, what: str) -> np.ndarray:
@@ -196,6 +215,9 @@ class CrossValidation:
     ordered: bool
     inner_cv: int
     seed: int | None
+    groups: Tie = None
+    time: Tie = None
+    sample_weight: ByRow = None
 
     def __post_init__(self) -> None:
         _check_count("repeats", self.repeats, 1)
@@ -206,30 +228,68 @@ class CrossValidation:
             _check_count("cv, unless it is a splitter,", self.cv, 2)
         elif self.repeats > 1 or self.ordered:
             raise ValueError("repeats and ordered need a number as cv; a splitter makes its own folds.")
-        if self.ordered and self.repeats > 1:
+        if self.repeats > 1 and (self.ordered or not (self.time is None or self.time is False)):
             raise ValueError("Folds in time order cannot be repeated: each repeat would be the same.")
+
+    def ties(
+        self, X: TableLike, y: np.ndarray, classifies: bool, groups: Tie, time: Tie
+    ) -> tuple[Ties, Targets]:
+        """A splitter makes its own folds, so then only what is given counts."""
+        read = partial(TableReader().ties, X, y, classifies)
+        if not isinstance(self.cv, Integral):
+            ties, targets = read(*(False if each is None else each for each in (groups, time)))
+            return replace(ties, copies=None), targets
+        ties, targets = read(groups, time)
+        if not self.ordered or ties.time is not None:
+            return ties, targets
+        if time is None and (date := _only_date(X)) is not None:
+            ties, targets = read(groups, date)
+            return replace(ties, found=(*ties.found, "time")), targets
+        return read(groups, np.arange(len(y)))
 
     def outer(self, data: LabelledTable) -> list[Split]:
         if not isinstance(self.cv, Integral):
             with allowing_rare_classes():
-                return _checked(self.cv.split(data.X, data.y, data.groups), data)
+                return _checked(self.cv.split(data.X, data.y, data.ties.groups), data)
         holdout, random = data.holdout, np.random.RandomState(self.seed)
-        if self.ordered:
-            return holdout.ordered_splits(int(self.cv))
-        return [split for _ in range(self.repeats) for split in holdout.shuffled_splits(int(self.cv), random)]
+        if data.ties.time is not None:
+            splits = holdout.ordered_splits(int(self.cv))
+            if not splits:
+                raise ValueError("no fold has rows that are later than those of the other groups.")
+        else:
+            # scikit-learn deals groups one at a time, which is slow where nearly every row is one.
+            deal = (
+                holdout.splits if data.ties.groups is None and data.ties.copies else holdout.shuffled_splits
+            )
+            splits = [split for _ in range(self.repeats) for split in deal(int(self.cv), random)]
+        return [Split(train, data.ties.without_copies(test)) for train, test in splits]
 
     def inner(self, data: LabelledTable, outer: list[Split]) -> list[list[Split]]:
         """For each outer fold, folds of its training rows that respect the same groups and time order."""
         # Judged from the folds, so that a user's own time-series splitter is recognised too.
-        ordered = all(split.train.max() < split.test.min() for split in outer)
+        ordered = data.ties.time is not None or all(split.train.max() < split.test.min() for split in outer)
         return [self._inside(data, np.sort(split.train), ordered) for split in outer]
 
     def _inside(self, data: LabelledTable, rows: np.ndarray, ordered: bool) -> list[Split]:
         holdout = data.holdout.take(rows)
-        count = max(2, min(self.inner_cv, holdout.n_units - 1 if ordered else holdout.n_units))
+        n_groups = len(rows) if holdout.groups is None else holdout.n_units
+        count = max(2, min(self.inner_cv, n_groups - 1 if ordered else n_groups))
         random = np.random.RandomState(self.seed)
         splits = holdout.ordered_splits(count) if ordered else holdout.shuffled_splits(count, random)
         return [Split(rows[train], rows[test]) for train, test in splits]
+
+
+def _only_date(X: TableLike) -> str | None:
+    """The column that rows are to be put in order by, though they are not sorted by it."""
+    schema = learn_schema(X, as_sklearn=False) if hasattr(X, "columns") else None
+    dates = [each.name for each in schema.columns if each.kind == DATE] if schema else []
+    dates = [name for name in dates if not re.search(r"birth|born|^dob$", name, re.IGNORECASE)]
+    if len(dates) > 1:
+        raise ValueError(
+            f"the rows are sorted by none of the dates {listed(map(repr, dates))}. "
+            "Name one as the time, or say that there is none to take the rows in their order."
+        )
+    return dates[0] if dates else None
 
 
 def _check_count(name: str, value: Any, least: int) -> None:
@@ -242,7 +302,7 @@ def _checked(pairs: Iterable[tuple[Any, Any]], data: LabelledTable) -> list[Spli
     splits = [Split(rows[train], rows[test]) for train, test in pairs]
     if not splits or not all(len(train) and len(test) for train, test in splits):
         raise ValueError("the splitter gave no folds, or an empty one.")
-    units, unit = (rows, "row") if data.groups is None else (data.groups, "group")
+    units, unit = (rows, "row") if data.ties.groups is None else (data.ties.groups, "group")
     if any(np.isin(units[test], units[train]).any() for train, test in splits):
         raise ValueError(f"the splitter puts the same {unit} in a training fold and in its test fold.")
     return splits

@@ -1,7 +1,6 @@
 """What `compare` returns: the scores, and the tables and tests derived from them."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
@@ -9,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from weald._base.metrics import METRICS, Scorer, Task, find_metric
+from weald._base.ties import Basis
+from weald._caching import cached_property
 from weald.comparison import significance
 from weald.report import wording
 from weald.report.page import Page, Report, as_text
@@ -29,6 +30,8 @@ class Comparison(Report, wording.ComparisonData):
         A row for each data set on which a model raised an error. It has no scores there.
     tuning : DataFrame
         For models with a grid: the nested score, the biased best score on the test folds, and the gap.
+    validation_bases : dict
+        By data set, what its scores are true of, as a model's `validation_basis_`. Empty for a splitter.
     """
 
     scores: pd.DataFrame
@@ -39,6 +42,7 @@ class Comparison(Report, wording.ComparisonData):
     task: Task
     metric: str
     level: float
+    validation_bases: dict[str, Basis] = field(default_factory=dict)
 
     def by(self, metric: str | Scorer) -> "Comparison":
         """The same scores, judged by another metric. A scorer must be the one that `compare` was given."""

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import cycle, islice
 from typing import Any
 
@@ -20,6 +19,7 @@ import dask
 import numpy as np
 from distributed import Client, Future, LocalCluster, Security, comm, get_client
 
+from weald._caching import cached_property
 from weald._engine.buffers import Array
 from weald._version import __version__
 

@@ -20,7 +20,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import check_random_state
 
 from weald._base.dataset import Dataset
-from weald._base.holdout import RowFingerprints, hash_rows, lowest_hashes
+from weald._base.fingerprints import RowFingerprints, hash_rows, lowest_hashes
 from weald._base.parameters import all_or_nothing, class_factors
 from weald._columns.inputs import Inputs, check_weights, learn_inputs
 from weald._engine.buffers import Array, starts

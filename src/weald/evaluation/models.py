@@ -1,6 +1,5 @@
 """Models by the names that `fit`, `compare` and the benchmarks use."""
 
-from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -42,12 +41,3 @@ def make_model(name: str, task: "Task", *, random_state: int = 0, n_jobs: int = 
 
 def has_out_of_bag_rows(model: "BaseEstimator") -> bool:
     return getattr(model, "bootstrap", True) and getattr(model, "votes", "out_of_bag") == "out_of_bag"
-
-
-def stand_in_score(model: "BaseEstimator", fit: Callable[["BaseEstimator"], "BaseEstimator"]) -> float | None:
-    """Trees that see every row leave none out to be scored on, so a bootstrapped copy stands in."""
-    from sklearn.base import clone
-
-    if not {"bootstrap", "oob_score"} <= model.get_params().keys():
-        return None
-    return fit(clone(model).set_params(bootstrap=True, oob_score=True, verbose=0)).oob_score_

@@ -8,7 +8,8 @@ from numpy.random import RandomState
 
 from weald._columns.column import BOOLEAN, CATEGORY, DATE, DURATION, ORDERED, Column
 from weald._engine.buffers import Array
-from weald.explanation.rows import Predictor, Provenance, as_dates, sample
+from weald.evaluation.refits import sample
+from weald.explanation.rows import Predictor, Provenance, as_dates
 from weald.forest import importance
 from weald.forest.forests import BaseForest
 

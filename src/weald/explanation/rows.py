@@ -6,11 +6,13 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.random import RandomState
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import _safe_indexing
 
-from weald._base.holdout import HoldOut, hash_rows
+from weald._base.estimators import TableReader, ValidatedEstimator
+from weald._base.fingerprints import hash_rows
+from weald._base.ties import Tie
 from weald._columns.column import DATE, Column
 from weald._columns.encoding import encode_column
 from weald._columns.errors import expecting_new_labels
@@ -19,15 +21,12 @@ from weald._columns.inputs import TableLike
 from weald._columns.names import in_model_order
 from weald._engine.buffers import Array, Matrix
 from weald._engine.predict import mask_of_rows
+from weald.evaluation.refits import Refit, TiedTable
 from weald.forest.forests import BaseForest
 from weald.forest.importance import encode_truth
 
 Basis = Literal["out-of-bag", "cross-validated", "held-out", "training", "partly seen", "possibly seen"]
 _BY_CHANCE = 0.05  # most tables repeat a few rows. The summary still gives their fraction.
-_N_FOLDS = 4
-_FEWEST_ROWS = 40
-_MOST_TRAINING_ROWS = 50_000
-_ENOUGH_SCORED_ROWS = 5_000
 
 
 class Predictor:
@@ -95,10 +94,6 @@ def as_dates(column: Column, counts: Array) -> pd.DatetimeIndex:
     return dates if column.zone is None else dates.tz_localize("UTC").tz_convert(column.zone)
 
 
-def sample(random: RandomState, rows: Array, most: int) -> Array:
-    return rows if len(rows) <= most else np.sort(random.permutation(rows)[:most])
-
-
 @dataclass
 class Provenance:
     basis: Basis
@@ -107,7 +102,7 @@ class Provenance:
     X: Matrix | None = None  # prepared for a forest's kernels
     oob_mask: Array | None = None
     stored: Array | None = None  # out-of-bag predictions that the model kept from its fit
-    needs_copies: bool = False  # the very training table, but the model cannot predict it out of bag
+    is_training_table: bool = False  # all of it, in its order
 
     def out_of_bag(self, model: BaseEstimator, rows: Array) -> Array:
         if self.stored is not None:
@@ -125,56 +120,36 @@ def trace_rows(model: BaseEstimator, X: TableLike, truth: Array, held_out: bool)
         return Provenance("held-out" if held_out else "possibly seen", np.nan, rows, X)
     hashes = hash_rows(X, truth)
     if is_forest and (bags := model.out_of_bag_rows(hashes)):
-        return Provenance("out-of-bag", 1.0, bags[1], X, oob_mask=bags[0])
+        return Provenance("out-of-bag", 1.0, bags[1], X, oob_mask=bags[0], is_training_table=True)
     stored = getattr(model, "oob_decision_function_", getattr(model, "oob_prediction_", None))
     if stored is not None and fingerprints.is_training_table(hashes):
         stored = stored.reshape(len(rows), -1)
         if (scored := np.isfinite(stored).all(axis=1)).any():
-            return Provenance("out-of-bag", 1.0, rows[scored], X, stored=stored, needs_copies=True)
+            return Provenance("out-of-bag", 1.0, rows[scored], X, stored=stored, is_training_table=True)
     seen = fingerprints.fraction_seen(hashes)
     if seen == 1:
         is_whole = fingerprints.is_training_table(hashes, model.seeds_ if is_forest else None)
-        return Provenance("training", seen, rows, X, needs_copies=is_whole)
+        return Provenance("training", seen, rows, X, is_training_table=is_whole)
     if held_out or seen < _BY_CHANCE:
         return Provenance("held-out", seen, rows, X)
     return Provenance("possibly seen" if np.isnan(seen) else "partly seen", seen, rows, X)
 
 
-@dataclass
-class Copy:
-    predictor: Predictor  # of the copy and the rows that it has not seen
-    rows: Array
-    predictions: Array  # for those rows; a column for each of the original's classes, though it met fewer
-
-    @expecting_new_labels()
-    def for_shuffling(self, y: Array) -> tuple[Predictor, Array, Provenance]:
-        model, own = self.predictor.model, np.arange(len(self.rows))
-        seen = Provenance("cross-validated", 0.0, own, model.inputs_.prepare_float32(model, self.predictor.X))
-        return self.predictor, encode_truth(model, y[self.rows])[0], seen
+def tied_table(predictor: Predictor, y: Array, weights: Array | None, groups: Tie, time: Tie) -> TiedTable:
+    """The model's training table. Unless told otherwise, our own models hold out what they did in `fit`."""
+    model = predictor.model
+    if isinstance(model, ValidatedEstimator):
+        groups, time = model.validation_.ties_for(len(y), groups, time)
+    ties, targets = TableReader().ties(predictor.X, y, is_classifier(model), groups, time)
+    ties.warn()
+    return TiedTable(predictor.X, y, weights, ties, targets)
 
 
-def fit_copies(predictor: Predictor, y: Array, random: RandomState, to_score: bool) -> list[Copy]:
-    """One copy, or enough `to_score` the model. Empty if it cannot be fitted on a part of the table."""
-    if predictor.n_rows < _FEWEST_ROWS:
-        return []
-    strata = encode_truth(predictor.model, y)[0] if is_classifier(predictor.model) else np.zeros(len(y), int)
-    groups = predictor.model.row_fingerprints_.groups
-    folds, copies = HoldOut(strata, groups).folds(_N_FOLDS, random), []
-    for fold in range(folds.max() + 1):
-        training = sample(random, np.flatnonzero(folds != fold), _MOST_TRAINING_ROWS)
-        unseen = sample(random, np.flatnonzero(folds == fold), _ENOUGH_SCORED_ROWS)
-        model, options = clone(predictor.model), {} if groups is None else {"groups": groups[training]}
-        model.set_params(**{name: False for name in ("oob_score", "verbose") if hasattr(model, name)})
-        try:
-            model.fit(predictor.rows(training), y[training], **options)
-            held = Predictor(model, predictor.rows(unseen))
-            predictions = own = held.predict(np.arange(len(unseen)))
-        except ValueError:  # such as a frozen forest, which refuses other rows than its own
-            return []
-        if hasattr(predictor.model, "classes_"):
-            predictions = np.zeros((len(own), len(predictor.model.classes_)))
-            predictions[:, predictor.model.classes_.searchsorted(model.classes_)] = own
-        copies.append(Copy(held, unseen, predictions))
-        if not to_score or (fold + 1) * len(unseen) >= _ENOUGH_SCORED_ROWS:
-            break
-    return copies
+@expecting_new_labels()
+def for_shuffling(refit: Refit, table: TiedTable) -> tuple[Predictor, Array, Provenance]:
+    """The refitted model with the rows that it has not seen, their truth, and that they are new."""
+    model = refit.model
+    predictor = Predictor(model, _safe_indexing(table.X, refit.rows))
+    X = model.inputs_.prepare_float32(model, predictor.X)
+    seen = Provenance("cross-validated", 0.0, np.arange(len(refit.rows)), X)
+    return predictor, encode_truth(model, table.y[refit.rows])[0], seen

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from weald._base.ensemble import TreeEnsemble
 from weald._base.estimators import CLASSES, Classifier, Estimator, ask_for_weights
-from weald._base.holdout import RowFingerprints, hash_rows
+from weald._base.fingerprints import RowFingerprints, hash_rows
 from weald._base.parameters import Seed, all_or_nothing, check_parameters
 from weald._columns.inputs import (
     ByRow,

@@ -18,7 +18,7 @@ from sklearn.utils import check_random_state
 
 from weald._base.dataset import Dataset
 from weald._base.ensemble import TreeEnsemble
-from weald._base.holdout import RowFingerprints, hash_rows
+from weald._base.fingerprints import RowFingerprints, hash_rows
 from weald._base.parameters import ClassWeight, Seed, all_or_nothing, check_parameters, with_class_weights
 from weald._columns.inputs import ByRow, Inputs, TableLike, check_target, check_weights, learn_inputs
 from weald._engine.buffers import Array, Matrix

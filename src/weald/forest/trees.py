@@ -1,7 +1,6 @@
 """Single trees."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +10,9 @@ from sklearn.utils import Bunch, check_random_state, metadata_routing
 
 from weald._base.dataset import Dataset
 from weald._base.ensemble import TreeEnsemble
-from weald._base.holdout import RowFingerprints, hash_rows
+from weald._base.fingerprints import RowFingerprints, hash_rows
 from weald._base.parameters import ClassWeight, all_or_nothing, check_parameters, class_factors
+from weald._caching import cached_property
 from weald._columns.inputs import ByRow, Inputs, TableLike, check_target, check_weights, learn_inputs
 from weald._engine.buffers import Array, Matrix
 from weald._engine.samples import AllRows, draw_seeds

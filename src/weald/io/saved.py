@@ -11,8 +11,9 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from weald._base.holdout import hash_rows
+from weald._base.fingerprints import hash_rows
 from weald._base.metrics import Task, metrics_for, score_each
+from weald._base.validation import Validation
 from weald._columns.column import CATEGORY, NUMBER, PERCENT, TEXT, UNKNOWN_SPELLING, Column, Spelling
 from weald._columns.encoding import check_fractions, encode_column, new_labels
 from weald._columns.errors import TableWarning, expecting_new_labels
@@ -22,6 +23,7 @@ from weald._engine.buffers import Array
 from weald._text import counted, listed
 from weald.forest.importance import encode_truth
 from weald.io.models import load_with_notes, save
+from weald.io.row_columns import NO_ROW_COLUMNS, RowColumns, RowValues
 from weald.io.tables.base import ReadOptions, RowGroupRange
 from weald.io.tables.reading import iter_table, read_row_groups, read_table
 from weald.io.training import (
@@ -43,7 +45,8 @@ def warn_of(new: NewLabels) -> None:
     for name, labels in new.items():
         shown = ", ".join(map(repr, labels))
         message = (
-            f"Column {name!r} has labels that the model never saw, such as {shown}. They count as missing."
+            f"Column {name!r} has labels that the model never saw or did not keep, such as {shown}. "
+            "They count as missing."
         )
         warnings.warn(message, TableWarning, stacklevel=2)
 
@@ -53,6 +56,7 @@ class SavedModel:
     estimator: BaseEstimator
     target: str | None  # known if `weald fit` made the model
     target_spelling: Spelling = UNKNOWN_SPELLING
+    validation: Validation | None = None  # of a namesake, whose rows `weald fit` found to be tied
 
     @classmethod
     def load(cls, path: Path, n_jobs: int = -1) -> "SavedModel":
@@ -63,16 +67,22 @@ class SavedModel:
         check_is_fitted(estimator, msg=unfitted.replace("%", "%%"))
         if hasattr(estimator, "n_jobs"):
             estimator.n_jobs = n_jobs
-        spelling = notes.get("target_spelling")
+        spelling, validation = notes.get("target_spelling"), notes.get("validation")
+        spelling = spelling if isinstance(spelling, Spelling) else UNKNOWN_SPELLING
         return cls(
-            estimator, notes.get("target"), spelling if isinstance(spelling, Spelling) else UNKNOWN_SPELLING
+            estimator,
+            notes.get("target"),
+            spelling,
+            validation if isinstance(validation, Validation) else None,
         )
 
     def save(self, path: Path) -> None:
-        spelled = (
-            {} if self.target_spelling == UNKNOWN_SPELLING else {"target_spelling": self.target_spelling}
-        )
-        save(self.estimator, path, notes={"target": self.target, **spelled})
+        notes: dict[str, object] = {"target": self.target}
+        if self.target_spelling != UNKNOWN_SPELLING:
+            notes["target_spelling"] = self.target_spelling
+        if self.validation is not None:
+            notes["validation"] = self.validation
+        save(self.estimator, path, notes=notes)
 
     @property
     def task(self) -> Task:
@@ -159,28 +169,34 @@ class SavedModel:
         return {"prediction": classes[proba.argmax(axis=1)], **by_class}
 
     @expecting_new_labels()
-    def scores(self, X: pd.DataFrame, y: Array) -> dict[str, float]:
+    def scores(self, X: pd.DataFrame, y: Array, weights: Array | None = None) -> dict[str, float]:
         """By every metric of the task. A class that the model never saw has probability 0."""
         truth, classes = encode_truth(self.estimator, y)
         if not classes:
-            return score_each(metrics_for(self.task), truth, self.estimator.predict(X))
+            return score_each(metrics_for(self.task), truth, self.estimator.predict(X), weights)
         proba = self.estimator.predict_proba(X)
         proba = np.pad(proba, ((0, 0), (0, len(classes) - proba.shape[1])))
-        return score_each(metrics_for(self.task), truth, proba)
+        return score_each(metrics_for(self.task), truth, proba, weights)
 
     def read_labelled(
-        self, path: Path, target: str | None, reading: ReadOptions, note: Notify
-    ) -> tuple[pd.DataFrame, Array]:
-        """The rows that have a target: their features, and their true values in the model's spelling."""
+        self,
+        path: Path,
+        target: str | None,
+        reading: ReadOptions,
+        note: Notify,
+        row_columns: RowColumns = NO_ROW_COLUMNS,
+    ) -> tuple[pd.DataFrame, Array, RowValues]:
+        """The rows that have a target: features, true values in the model's spelling, and `row_columns`."""
         target = target or self.target
         if target is None:
             raise OptionError("The model file does not name its target. Pass ", "target")
         amounts = Column(target, NUMBER, spelling=self.target_spelling)
         target_kind: Kinds = {target: amounts if self.task == "regression" else kind_of_target(self.task)}
-        kinds = self._columns(path, reading, target_kind)
+        kinds = self._columns(path, reading, row_columns.kinds | target_kind)
         if target in kinds:
             raise ValueError(f"{target!r} is one of the model's inputs, so it cannot be the target.")
-        table = read_table(path, columns=[*kinds, target], kinds=kinds | target_kind, **vars(reading))
+        wanted = row_columns.kinds | kinds | target_kind
+        table = read_table(path, columns=list(wanted), kinds=wanted, **vars(reading))
         column = read_target(table.pop(target), self.task, path, reading, kinds)
         if not column.present.all():
             note(f"Left out {counted(int((~column.present).sum()), 'row')} with no target.")
@@ -188,9 +204,9 @@ class SavedModel:
         if self.task == "classification":
             y = self._as_classes(y, target, path, note)
         new: NewLabels = {}
-        X = self._as_input(table[column.present], path, new)
+        X = self._as_input(table.loc[column.present, list(kinds)], path, new)
         warn_of(new)
-        return X, y
+        return X, y, row_columns.values(table[column.present], path)
 
     def _as_amounts(self, column: TargetColumn, target: str) -> Array:
         """In the unit that the model predicts."""

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -14,13 +14,14 @@ import pandas as pd
 
 from weald._base.metrics import Task
 from weald._columns import roles
-from weald._columns.column import PERCENT, TEXT, UNKNOWN_SPELLING, Column, Spelling
+from weald._columns.column import PERCENT, UNKNOWN_SPELLING, Column, Spelling
 from weald._columns.inference import column_of_text
 from weald._columns.names import match_columns
 from weald._columns.parser import likely_kinds
 from weald._columns.spellings import note_spellings, spellings_of
 from weald._engine.buffers import LARGEST_FLOAT32, Array
 from weald._text import counted, listed
+from weald.io.row_columns import NO_ROW_COLUMNS, RowColumns, RowValues
 from weald.io.tables import TableError, TableWarning, read_table
 from weald.io.tables.base import ReadOptions, position_name
 
@@ -129,7 +130,7 @@ class TrainingTable:
     task: Task
     left_out: dict[str, str]  # the reason, by column
     n_without_target: int
-    groups: Array | None = None
+    by_row: RowValues = field(default_factory=RowValues)
     target_spelling: Spelling = UNKNOWN_SPELLING
 
     def __post_init__(self) -> None:
@@ -147,6 +148,11 @@ class TrainingTable:
             if values.cat.ordered:
                 X[name] = values.cat.codes.where(values.notna())
         return X
+
+    def leave_out(self, position: int, reason: str) -> None:
+        name, spellings = self.X.columns[position], spellings_of(self.X)
+        self.X, self.left_out = self.X.drop(columns=name), self.left_out | {name: reason}
+        note_spellings(self.X, {each: spellings[each] for each in self.X if each in spellings})
 
     def omissions(self) -> list[str]:
         lines = []
@@ -167,21 +173,24 @@ def read_training_table(
     ignore: Iterable[str] | None = None,
     keep: Iterable[str] | None = None,
     categories: Iterable[str] | None = None,
-    group: str | None = None,
+    row_columns: RowColumns = NO_ROW_COLUMNS,
     sample: Callable[[Kinds], pd.DataFrame] | None = None,
 ) -> TrainingTable:
     """`sample` stands in for the reader: given the kinds, it returns some rows of a Parquet table."""
     ignore, keep, categories = list(ignore or ()), list(keep or ()), list(categories or ())
-    unused = dict.fromkeys(ignore, "ignored") | ({group: "groups"} if group else {})
-    if target in (*unused, *keep, *categories):
+    unused = dict.fromkeys(ignore, "ignored") | row_columns.unused
+    if target in (*unused, *keep, *categories, *row_columns.kinds):
         raise ValueError(f"{target!r} is the target, so no other option can name it.")
     # Any column can be read as labels, even one of lists.
-    kinds: Kinds = {**dict.fromkeys([*categories, *ignore], "category"), **({group: TEXT} if group else {})}
+    kinds: Kinds = dict.fromkeys([*categories, *ignore], "category")
+    kinds = {name: kind for name, kind in (kinds | row_columns.kinds).items() if kind}
     kinds[target] = kind_of_target(task)
     reader = sample or (lambda kinds: read_table(path, kinds=kinds, **vars(reading)))
 
     def read(kinds: Kinds) -> pd.DataFrame:
-        named: dict[str, Any] = dict.fromkeys(keep)  # a stored index is read only if it is named
+        named: dict[str, Any] = dict.fromkeys(
+            [*keep, *row_columns.kinds]
+        )  # a stored index is read only if it is named
         return reader(named | kinds)
 
     X = read(kinds)
@@ -202,9 +211,9 @@ def read_training_table(
     reasons = {name: roles.why_useless(aliases.get(name, name), X[name]) for name in X if name not in kept}
     left_out = {name: reason for name, reason in reasons.items() if reason} | unused
     X = X if column.present.all() else X[column.present]
-    groups, X = X[group].to_numpy() if group else None, X.drop(columns=list(left_out))
+    by_row, X = row_columns.values(X, path), X.drop(columns=list(left_out))
     y, n_without_target = in_own_unit(column.values, column.spelling), int((~column.present).sum())
-    table = TrainingTable(X, y, column.task, left_out, n_without_target, groups, column.spelling)
+    table = TrainingTable(X, y, column.task, left_out, n_without_target, by_row, column.spelling)
     if not X.shape[1]:
         problem = f"{path}: there is no column to learn from. {' '.join(table.omissions())}"
         raise OptionError(f"{problem} ", "keep", " keeps one.") if left_out != unused else ValueError(problem)

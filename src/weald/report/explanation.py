@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from weald._base.metrics import METRICS
+from weald._base.validation import BASES
 from weald.cascade.estimators import BaseDeepForest
 from weald.report import wording
 from weald.report.page import Page, Section
@@ -238,7 +239,7 @@ def _level_sections(result: ExplanationData) -> list[Section]:
         metric: [f"{score:.4f}" for score in model.level_scores_],
     }
     note = (
-        "What the cascade scored at each depth while it was trained, on training rows that were held out. "
+        f"What the cascade scored at each depth while it was trained, {BASES[model.validation_basis_]}. "
         f"It predicts at depth {model.n_levels_}."
     )
     plots = [_plot_levels(model.level_scores_, model.n_levels_, metric)] if len(depths) > 1 else []

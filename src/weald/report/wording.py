@@ -10,6 +10,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from weald._base.metrics import METRICS, Task
+from weald._base.ties import Basis
+from weald._base.validation import BASES
 from weald._text import counted
 from weald.forest.importance import Importances
 from weald.report.page import Section, number
@@ -24,7 +26,7 @@ _BASES = {
     "out-of-bag": "These are the training rows, so each is scored out of bag: "
     "only by the trees that never saw it.",
     "cross-validated": "These are the training rows, so each is scored by a copy of the model "
-    "that was fitted without it, on three quarters of the table or 50,000 rows at most.",
+    "that was fitted without it, on about three quarters of the table or 50,000 rows at most.",
     "held-out": "The model was not trained on these rows.",
     "training": "The model was trained on these rows, so the scores flatter it. "
     "For fair ones, give it rows that it has not seen.",
@@ -50,6 +52,7 @@ class ComparisonData(Protocol):
     task: Task
     metric: str
     level: float
+    validation_bases: dict[str, Basis]
 
     @property
     def direction(self) -> int: ...
@@ -163,6 +166,10 @@ def _summary_table(result: ComparisonData) -> Section:
     else:
         note = f"Means over the {counted(len(result.ranks), 'data set')} that all these models finished."
         cells["mean_rank"] = result.summary["mean_rank"].dropna().map("{:.2f}".format)
+    for basis in ("new_groups", "later_rows"):
+        if names := [name for name, own in result.validation_bases.items() if own == basis]:
+            where = "" if len(names) == len(result.datasets) else f" On {_quoted(names)}:"
+            note += f"{where} Each model is scored {BASES[basis]}."
     return Section("Models", note, cells.rename(columns=_SHORT_HEADERS).rename_axis("model").reset_index())
 
 
@@ -225,6 +232,7 @@ class ExplanationData(Protocol):
     target: str
     shape: tuple[int, int]
     basis: str
+    validation_basis: Basis | None
     share_seen: float
     rows: np.ndarray
     classes: list[Any]
@@ -260,7 +268,10 @@ def _basis(result: ExplanationData) -> str:
         return "No training row was found among these."
     if result.basis == "held-out" and result.share_seen > 0:
         return f"These rows count as new, though about {result.share_seen:.1%} of them equal a training row."
-    return _BASES[result.basis].format(seen=result.share_seen)
+    words = _BASES[result.basis].format(seen=result.share_seen)
+    if result.validation_basis in ("new_groups", "later_rows"):
+        return f"{words} The scores are true of the model {BASES[result.validation_basis]}."
+    return words
 
 
 def _figure(value: float) -> str:

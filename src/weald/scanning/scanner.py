@@ -14,10 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from weald._base.dataset import Dataset
 from weald._base.ensemble import TreeEnsemble
-from weald._base.estimators import CLASSES, Estimator, usable_weights
-from weald._base.holdout import HoldOut, hash_examples, join_groups, number_groups
+from weald._base.estimators import CLASSES, Estimator
+from weald._base.fingerprints import hash_examples
+from weald._base.holdout import HoldOut, join_groups, number_groups
 from weald._base.losses import LOG_LOSS
 from weald._base.parameters import Seed, all_or_nothing, check_parameters
+from weald._base.weights import usable_weights
 from weald._columns.inputs import ByRow, TableLike, check_target, check_weights, encode_labels
 from weald._engine.buffers import Array, Matrix
 from weald._engine.predict import unpack_mask

@@ -9,15 +9,19 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, column_or_1d
 
+from weald._base.blending import cross_blend
 from weald._base.calibration import Calibration, enough_rows, fit_calibration, mean_one_weights
 from weald._base.dataset import Dataset
 from weald._base.ensemble import TreeEnsemble, weighted_sums
-from weald._base.estimators import ProbabilityClassifier, TableEstimator
-from weald._base.holdout import cross_fit, number_groups
-from weald._base.metrics import METRICS
+from weald._base.estimators import ProbabilityClassifier, ValidatedEstimator
+from weald._base.holdout import cross_fit
+from weald._base.metrics import METRICS, metrics_for
 from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
+from weald._base.ties import Tie, Ties, find_ties
+from weald._base.validation import Scores, Validation, mean_scores
 from weald._columns.inputs import ByRow, TableLike, check_target, check_weights, encode_labels, learn_inputs
 from weald._engine.buffers import Array
+from weald._engine.samples import spread_rows
 from weald._engine.targets import Targets
 from weald._rules import BOOLEAN, NONE, array, instance, integer, number, one_of
 from weald._saving import Field, require
@@ -47,7 +51,9 @@ _RULES = {
     "oob_score": BOOLEAN,
 }
 _HISTORY = ("pass", "epoch", "training", "validation")
-_FOLDS = 5
+_FOLDS, _OOB_FOLDS = 2, 5
+_MOST_SCORED_CELLS, _FEWEST_SCORED_ROWS = 2**18, 2000  # rows x classes, unless `oob_score` asks for all
+_EARLIER_TREES = 0.5  # of the forest's own, in a copy that learns from earlier rows
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,9 @@ class FitResult:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class WeightedForestClassifier(ProbabilityClassifier, TableEstimator, saved_as="weighted_forest_classifier"):
+class WeightedForestClassifier(
+    ProbabilityClassifier, ValidatedEstimator, saved_as="weighted_forest_classifier"
+):
     """A forest with a weight for every tree and class, and calibrated probabilities.
 
     Parameters
@@ -101,6 +109,8 @@ class WeightedForestClassifier(ProbabilityClassifier, TableEstimator, saved_as="
         The order used, the last pass's epoch that was kept, and the calibration (None as published).
     forest_
         The same trees with equal votes.
+    validation_scores_, validation_score_, validation_basis_
+        As for `DeepForestClassifier`.
     """
 
     n_estimators: int = field(default=100, kw_only=False)
@@ -161,17 +171,24 @@ class WeightedForestClassifier(ProbabilityClassifier, TableEstimator, saved_as="
         require(agree, "a weighted forest disagrees with its trees or weights")
 
     @all_or_nothing
-    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ByRow = None, groups: ByRow = None) -> Self:
-        """Rows that share a value of `groups`, such as a subject's, are only ever left out together."""
+    def fit(
+        self, X: TableLike, y: ArrayLike, sample_weight: ByRow = None, groups: Tie = None, time: Tie = None
+    ) -> Self:
+        """`groups` and `time` say which rows are left out together, as for `DeepForestClassifier`."""
         self._check_parameters()
         for stale in ("oob_score_", "oob_decision_function_"):
             self.__dict__.pop(stale, None)
-        random = check_random_state(self.random_state)
-        voting = self._voting_forest(X, y, sample_weight, groups, random)
+        random, forest = check_random_state(self.random_state), self._unweighted_forest()
+        is_fitted = forest.__sklearn_is_fitted__()
+        data, ties = self._read_table(forest, X, y, sample_weight, groups, time)
+        ties.warn()
+        if is_fitted:
+            voting = forests.adopt_voting_forest(forest, data, self.votes, self.n_jobs)
+        else:
+            voting = self._grow(forest, data, random)
         result = self._learn(voting, voting.weights, random)
-        self.forest_, self.inputs_ = voting.forest, voting.forest.inputs_
-        self.row_fingerprints_ = voting.fingerprints
-        self.classes_, self.ensemble_, self.links_ = voting.forest.classes_, result.ensemble, result.links
+        self.forest_, self.row_fingerprints_ = voting.forest, voting.fingerprints
+        self.ensemble_, self.links_ = result.ensemble, result.links
         self.alpha_, self.best_epoch_ = result.alpha, result.passes[-1].best_epoch
         lengths = [len(each.training_losses) for each in result.passes]
         self.loss_history_ = {
@@ -180,8 +197,11 @@ class WeightedForestClassifier(ProbabilityClassifier, TableEstimator, saved_as="
             "training": np.concatenate([each.training_losses for each in result.passes]),
             "validation": np.concatenate([each.validation_losses for each in result.passes]),
         }
+        rows, held_out = self._held_out_predictions(voting, random)
         if self.oob_score:
-            self._score_out_of_bag(voting, random)
+            self._score_out_of_bag(voting, rows, held_out)
+        later = [] if is_fitted else self._scores_on_later_rows(data, random)
+        self.validation_ = Validation.of(ties, mean_scores(later) if later else _scores(data, rows, held_out))
         return self
 
     def _check_parameters(self) -> None:
@@ -191,38 +211,53 @@ class WeightedForestClassifier(ProbabilityClassifier, TableEstimator, saved_as="
         if self.oob_score and self.votes != "out_of_bag":
             raise ValueError("oob_score=True needs votes='out_of_bag'.")
 
-    def _voting_forest(
-        self, X: TableLike, y: ArrayLike, sample_weight: ByRow, groups: ByRow, random: RandomState
-    ) -> forests.VotingForest:
+    def _unweighted_forest(self) -> ForestClassifier:
         forest = (
             RandomForestClassifier(self.n_estimators)
             if self.forest is None
             else forests.own_forest(self.forest)
         )
-        is_fitted = forest.__sklearn_is_fitted__()
-        if is_fitted:
-            self.copy_columns_from(forest)
-            X, inputs = forest.inputs_.prepare_float32(self, X), forest.inputs_
-        else:
+        if not forest.__sklearn_is_fitted__():
             for name in ("categorical_features", "n_jobs"):
                 if getattr(self, name) is not None:
                     setattr(forest, name, getattr(self, name))
             forest.verbose = forest.verbose or self.verbose
-            X, inputs = learn_inputs(self, X, forest.categorical_features)
-            forest.copy_columns_from(self)
-        classes, labels = encode_labels(column_or_1d(check_target(self, y, X), warn=True))
+        return forest
+
+    def _read_table(
+        self,
+        forest: ForestClassifier,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ByRow,
+        groups: Tie,
+        time: Tie,
+    ) -> tuple[Dataset, Ties]:
+        """Learn the columns and classes, or take over those of a fitted forest. Every row is kept."""
+        if is_fitted := forest.__sklearn_is_fitted__():
+            self.copy_columns_from(forest)
+            table, self.inputs_ = forest.inputs_.prepare_float32(self, X), forest.inputs_
+        else:
+            table, self.inputs_ = learn_inputs(self, X, forest.categorical_features)
+        self.classes_, labels = encode_labels(column_or_1d(check_target(self, y, table), warn=True))
         if is_fitted:
-            classes, labels = forest.classes_, forests.numbers_in(forest, classes)[labels]
-        targets = Targets.classes(labels, len(classes))
-        data = Dataset(X, inputs.n_levels, targets, groups=number_groups(groups, len(labels)))
-        weights = forests.row_weights(
-            check_weights(sample_weight, len(data)), self.class_weight, data, classes
-        )
-        if is_fitted:
-            return forests.adopt_voting_forest(forest, data, weights, self.votes, self.n_jobs)
-        forest.classes_, forest.n_classes_, forest.n_outputs_ = classes, len(classes), 1
+            self.classes_, labels = forest.classes_, forests.numbers_in(forest, self.classes_)[labels]
+        targets = Targets.classes(labels, len(self.classes_))
+        if not is_fitted:
+            table, ties = self._learn_ties(X, table, targets, groups, time)
+        elif self.votes == "held_out":
+            ties = find_ties(X, table, self._columns(table), targets, groups, time)
+        else:  # its bags are drawn, and nothing that is found now can change them
+            groups, time = (False if each is None else each for each in (groups, time))
+            ties = replace(find_ties(X, table, self._columns(table), targets, groups, time), copies=None)
+        weights = check_weights(sample_weight, len(labels))
+        return self._weighted_dataset(table, self.classes_[labels], targets, weights, ties), ties
+
+    def _grow(self, forest: ForestClassifier, data: Dataset, random: RandomState) -> forests.VotingForest:
+        forest.copy_columns_from(self)
+        forest.classes_, forest.n_classes_, forest.n_outputs_ = self.classes_, len(self.classes_), 1
         extra_fraction = self.extra_trees if self.forest is None else 0
-        return forests.grow_voting_forest(forest, data, weights, inputs, self.votes, extra_fraction, random)
+        return forests.grow_voting_forest(forest, data, self.inputs_, self.votes, extra_fraction, random)
 
     def _objective(self, voting: forests.VotingForest, weights: Array, random: RandomState) -> VoteObjective:
         votes, labels, kind = voting.votes, voting.data.labels, OBJECTIVES[self.objective]
@@ -242,6 +277,8 @@ class WeightedForestClassifier(ProbabilityClassifier, TableEstimator, saved_as="
 
     def _learn(self, voting: forests.VotingForest, weights: Array, random: RandomState) -> FitResult:
         """`weights` are the rows', with 0 for those that are not to be learned from."""
+        if self.votes != "in_bag":
+            weights = weights * voting.data.held_out_factors
         objective, seed = self._objective(voting, weights, random), random.randint(2**31 - 1)
         start = objective.links / len(objective.links)
         orders = ORDERS if self.alpha == "auto" else (float(self.alpha),)
@@ -257,26 +294,55 @@ class WeightedForestClassifier(ProbabilityClassifier, TableEstimator, saved_as="
         ensemble = TreeEnsemble([voting.trees], weights=vote_weights, link=link)
         return FitResult(ensemble, objective.links, alpha, passes)
 
-    def _score_out_of_bag(self, voting: forests.VotingForest, random: RandomState) -> None:
-        """Each row is predicted by its out-of-bag trees, with weights and calibration from other rows."""
-        data, votes = voting.data, voting.votes
-        turnout = np.bitwise_count(voting.row_mask).sum() / (len(data) * votes.n_trees)
-        rows = np.flatnonzero(votes.has_votes)
+    def _held_out_predictions(self, voting: forests.VotingForest, random: RandomState) -> tuple[Array, Array]:
+        """Rows, each predicted by trees that never saw it, with weights and calibration from other rows."""
+        data, unseen = voting.data, voting.unseen_mask
+        turnout = voting.turnout()
+        rows = np.flatnonzero(turnout)
+        if not self.oob_score:
+            rows = rows[
+                spread_rows(len(rows), max(_MOST_SCORED_CELLS // data.n_classes, _FEWEST_SCORED_ROWS))
+            ]
+        if unseen is None or not len(rows):
+            return rows, np.empty((0, data.n_classes))
+        folds = data.holdout.take(rows).folds(_OOB_FOLDS if self.oob_score else _FOLDS, random)
+        if self.objective == "calibrated" and self.top_k is None and not self.oob_score:
+            # These weights stay so near to equal ones that learning them again would not show in a score.
+            X, row_mask = voting.subset(rows, unseen)
+            votes = TreeEnsemble.mean_of(voting.trees).predict(X, voting.n_jobs, row_mask)
+            return rows, cross_blend(data.take(rows), votes[None], folds, voting.weights[rows] > 0)
 
         def fit(fold: Array) -> tuple[None, Array]:
-            weights = voting.weights.copy()
-            weights[rows[fold]] = 0
+            weights = np.zeros(len(data))
+            weights[rows[~fold]] = voting.weights[rows[~fold]]
             ensemble = self._learn(voting, weights, random).ensemble
-            ensemble = replace(ensemble, weights=ensemble.weights / turnout)  # as if all trees voted
-            X, row_mask = voting.subset(rows[fold])
+            assert ensemble.weights is not None
+            ensemble = replace(
+                ensemble, weights=ensemble.weights / turnout[rows].mean()
+            )  # as if all trees voted
+            X, row_mask = voting.subset(rows[fold], unseen)
             return None, ensemble.predict(X, voting.n_jobs, row_mask)
 
-        found = self.oob_decision_function_ = np.full((len(data), votes.n_classes), np.nan)
-        if len(rows):
-            found[rows] = cross_fit(data.holdout.take(rows).folds(_FOLDS, random), fit)[1]
-        counted = voting.weights > 0
-        scored = data.labels[counted], found[counted], votes.has_votes[counted]
+        return rows, cross_fit(folds, fit)[1]
+
+    def _score_out_of_bag(self, voting: forests.VotingForest, rows: Array, predictions: Array) -> None:
+        found = self.oob_decision_function_ = np.full((len(voting.data), voting.data.n_classes), np.nan)
+        found[rows], counted = predictions, voting.weights > 0
+        scored = voting.data.labels[counted], found[counted], voting.votes.has_votes[counted]
         self.oob_score_ = score_out_of_bag(METRICS["accuracy"].score, *scored)
+
+    def _scores_on_later_rows(self, data: Dataset, random: RandomState) -> list[Scores]:
+        """Of smaller copies that learn from earlier rows only."""
+        scores = []
+        for split in data.holdout.later_splits():
+            earlier, later = data.take(split.train), data.take(split.test)
+            if earlier.weights is None or earlier.weights.any():
+                forest = self._unweighted_forest()
+                forest.n_estimators, forest.verbose = max(round(_EARLIER_TREES * forest.n_estimators), 1), 0
+                voting = self._grow(forest, earlier, random)
+                ensemble = self._learn(voting, voting.weights, random).ensemble
+                scores.append(later.scores(ensemble.predict(later.X, voting.n_jobs)))
+        return scores
 
     def predict_proba(self, X: TableLike) -> Array:
         X = self._prepare(X)
@@ -310,10 +376,16 @@ class WeightedForestClassifier(ProbabilityClassifier, TableEstimator, saved_as="
         return self.forest_.feature_importances_
 
 
+def _scores(data: Dataset, rows: Array, predictions: Array) -> Scores:
+    if not len(rows):
+        return {metric.name: np.nan for metric in metrics_for("classification")}
+    return data.take(rows).scores(predictions)
+
+
 def _calibrate(voting: forests.VotingForest, weights: Array, vote_weights: Array) -> Calibration:
     labels = voting.data.labels
     weights = mean_one_weights(voting.votes.has_votes, weights)
     rows, weights = enough_rows(labels, weights, vote_weights.shape[1])
-    X, row_mask = voting.subset(rows)
+    X, row_mask = voting.subset(rows, voting.row_mask)
     sums = weighted_sums(voting.trees, X, vote_weights, voting.n_jobs, row_mask)
     return fit_calibration(sums, labels[rows], weights)

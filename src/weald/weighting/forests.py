@@ -3,7 +3,6 @@
 import copy
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.random import RandomState
@@ -12,11 +11,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 
 from weald._base.dataset import Dataset, by_rows
-from weald._base.holdout import RowFingerprints, hash_rows
+from weald._base.fingerprints import RowFingerprints, hash_rows
 from weald._base.parameters import ClassWeight, with_class_weights
+from weald._base.weights import refuse_negative
+from weald._caching import cached_property
 from weald._columns.inputs import Inputs, check_weights
 from weald._engine.buffers import Array, Matrix
-from weald._engine.predict import EVERY_ROW, find_leaves, mask_of_rows, out_of_bag_mask
+from weald._engine.predict import EVERY_ROW, count_masked, find_leaves, mask_of_rows, out_of_bag_mask
 from weald._engine.samples import AllRows, Bootstrap, GroupBootstrap, draw_seeds
 from weald._engine.tree_arrays import expand, join
 from weald._engine.trees import Trees
@@ -39,6 +40,7 @@ class VotingForest:
     data: Dataset
     weights: Array  # by row; one of weight 0 teaches nothing
     row_mask: Array  # the trees that vote on each row: from `out_of_bag_mask`, or `EVERY_ROW`
+    unseen_mask: Array | None  # likewise, the trees that never saw each row; None if there is no telling
     n_jobs: int | None
     fingerprints: RowFingerprints | None  # of all rows that trees or weights learn from, if all are known
 
@@ -50,23 +52,33 @@ class VotingForest:
     def votes(self) -> Votes:
         return Votes.of_trees(self.trees, self.data.X, self.row_mask, self.n_jobs)
 
-    def subset(self, rows: Array) -> tuple[Matrix, Array]:
-        """X and `row_mask` for some rows, given in order."""
+    def turnout(self) -> Array:
+        """By row, the fraction of the trees that are known not to have seen it."""
+        if self.unseen_mask is None:
+            return np.zeros(len(self.data))
+        if self.unseen_mask is EVERY_ROW:
+            return 1.0 * (self.weights > 0)
+        return count_masked(self.unseen_mask, len(self.data)) / len(self.trees)
+
+    def subset(self, rows: Array, row_mask: Array) -> tuple[Matrix, Array]:
+        """X and one of the two masks for some rows, given in order."""
         if len(rows) == len(self.data):
-            return self.data.X, self.row_mask
-        row_mask = EVERY_ROW if self.row_mask is EVERY_ROW else mask_of_rows(self.row_mask, rows)
-        return by_rows(self.data.X)[rows], row_mask
+            return self.data.X, row_mask
+        return by_rows(self.data.X)[rows], EVERY_ROW if row_mask is EVERY_ROW else mask_of_rows(
+            row_mask, rows
+        )
 
 
-def row_weights(weights: Array | None, class_weight: ClassWeight, data: Dataset, classes: Array) -> Array:
-    """Checked weights for all rows, times those of their classes."""
-    weights = np.ones(len(data)) if weights is None else weights.astype(np.float64)
-    if class_weight is not None and weights.min() >= 0:
+def _with_class_weights(weights: Array, class_weight: ClassWeight, data: Dataset, classes: Array) -> Array:
+    if class_weight is not None:
         weights = with_class_weights(weights, class_weight, classes[data.labels], data.targets)
         check_weights(weights, len(data))
-    if weights.min() < 0:
-        raise ValueError("Negative values in sample_weight or class_weight have no meaning for vote weights.")
+    refuse_negative(weights)
     return weights
+
+
+def _row_weights(data: Dataset) -> Array:
+    return np.ones(len(data)) if data.weights is None else data.weights
 
 
 def sample_weighted_rows(data: Dataset, weights: Array, fraction: float, random: RandomState) -> Array:
@@ -101,7 +113,6 @@ def numbers_in(forest: ForestClassifier, classes: Array) -> Array:
 def grow_voting_forest(
     forest: ForestClassifier,
     data: Dataset,
-    weights: Array,
     inputs: Inputs,
     votes: str,
     extra_fraction: float,
@@ -111,7 +122,7 @@ def grow_voting_forest(
     forest.validate_parameters()
     own_seed = forest.random_state
     seeds = draw_seeds(random if own_seed is None else check_random_state(own_seed), forest.n_estimators)
-    for_trees = weights
+    for_trees = weights = _row_weights(data)
     if votes == "held_out":
         held_out = sample_weighted_rows(data, weights, _HELD_OUT_FRACTION, random)
         for_trees, weights = weights * ~held_out, weights * held_out
@@ -136,15 +147,16 @@ def grow_voting_forest(
 
     hashes = hash_rows(data.X, data.labels)
     forest.row_fingerprints_ = RowFingerprints.of(hashes, seeds)
-    fingerprints = RowFingerprints.of(hashes, groups=data.groups)
-    row_mask = out_of_bag_mask(sampler, seeds, forest.n_jobs) if votes == "out_of_bag" else EVERY_ROW
-    return VotingForest(forest, data, weights, row_mask, forest.n_jobs, fingerprints)
+    fingerprints = RowFingerprints.of(hashes)
+    unseen = EVERY_ROW if votes == "held_out" else out_of_bag_mask(sampler, seeds, forest.n_jobs)
+    row_mask = unseen if votes == "out_of_bag" else EVERY_ROW
+    return VotingForest(forest, data, weights, row_mask, unseen, forest.n_jobs, fingerprints)
 
 
 def _sampler(
     forest: ForestClassifier, data: Dataset, weights: Array, must_leave_out: bool
 ) -> AllRows | Bootstrap | GroupBootstrap:
-    weights = row_weights(weights, forest.class_weight, data, forest.classes_)
+    weights = _with_class_weights(weights, forest.class_weight, data, forest.classes_)
     uneven = weights if np.ptp(weights) else None
     if not (forest.bootstrap or must_leave_out):
         return AllRows(len(data), uneven)
@@ -152,27 +164,31 @@ def _sampler(
 
 
 def adopt_voting_forest(
-    forest: ForestClassifier, data: Dataset, weights: Array, votes: str, n_jobs: int | None
+    forest: ForestClassifier, data: Dataset, votes: str, n_jobs: int | None
 ) -> VotingForest:
     """Take a fitted forest, unless these rows would flatter its votes."""
-    same_table = _was_grown_on(forest, data.X)
+    same_table, weights = _was_grown_on(forest, data.X), _row_weights(data)
     hashes, known = hash_rows(data.X, data.labels), forest.row_fingerprints_
     fingerprints = known and known.extended(hashes, forest.seeds_)
     if same_table:
-        fingerprints = RowFingerprints.of(hashes, groups=data.groups)
+        fingerprints = RowFingerprints.of(hashes)
     if votes == "held_out" and same_table:
         raise ValueError("votes='held_out' needs new rows, but the forest was grown on this table.")
+    sampler, units = forest.sampler_, data.holdout.tied_units
+    keeps_units = units is None or np.array_equal(units, getattr(sampler, "groups", ()))
     if votes != "out_of_bag":
-        return VotingForest(forest, data, weights, EVERY_ROW, n_jobs, fingerprints)
-    sampler = forest.sampler_
+        unseen = EVERY_ROW if votes == "held_out" else None
+        if sampler is not None and same_table and keeps_units:
+            unseen = out_of_bag_mask(sampler, forest.seeds_, n_jobs)
+        return VotingForest(forest, data, weights, EVERY_ROW, unseen, n_jobs, fingerprints)
     if isinstance(sampler, AllRows):
         raise ValueError(f"The forest has bootstrap=False, so it has no out-of-bag votes. {_OTHER_WAY}")
     if sampler is None or not same_table:
         raise ValueError(f"Out-of-bag votes need the forest's training rows, in their order. {_OTHER_WAY}")
-    if data.groups is not None and not np.array_equal(data.groups, getattr(sampler, "groups", ())):
+    if not keeps_units:
         raise ValueError(f"The forest's trees did not leave out whole groups. {_OTHER_WAY}")
     row_mask = out_of_bag_mask(sampler, forest.seeds_, n_jobs)
-    voting = VotingForest(forest, data, weights, row_mask, n_jobs, fingerprints)
+    voting = VotingForest(forest, data, weights, row_mask, row_mask, n_jobs, fingerprints)
     if sampler.row_weights is not None:
         _check_every_class_is_left_out(voting)
     return voting

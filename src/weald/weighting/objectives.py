@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from weald._base.ensemble import leading_classes
+from weald._caching import cached_property
 from weald._engine.buffers import Array, Matrix, aligned, flat
 from weald._engine.predict import walk
 from weald._engine.trees import Trees

@@ -1,6 +1,6 @@
-"""All that relies on Numba's private classes: the disk cache, and the quick compiling of parts.
+"""All that relies on Numba's private classes: the disk cache, the quick compiling of parts, and its lock.
 
-Neither changes a result. So if a release of Numba is not as expected here, weald says so and does without.
+None changes a result. So if a release of Numba is not as expected here, weald says so and does without.
 """
 
 import contextlib
@@ -8,6 +8,7 @@ import copy
 import functools
 import hashlib
 import logging
+import os
 import pickle
 import uuid
 import warnings
@@ -148,6 +149,17 @@ class _KernelCache:
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
+
+
+@_or_fall_back()
+def _guard_forks() -> None:
+    """A fork waits for a kernel that another thread is compiling or loading, or the child would for ever."""
+    if hasattr(os, "register_at_fork"):
+        lock = core.compiler_lock.global_compiler_lock
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+_guard_forks()
 
 
 @functools.cache

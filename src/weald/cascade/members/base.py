@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.random import RandomState
@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from weald._base.dataset import Dataset, by_rows
-from weald._base.estimators import CLASSES, N_OUTPUTS_FIELD, Estimator, TableEstimator
+from weald._base.estimators import CLASSES, N_OUTPUTS_FIELD, Estimator, TableEstimator, ValidatedEstimator
 from weald._base.holdout import cross_fit
 from weald._base.losses import LOG_LOSS, LOSSES, Loss
 from weald._base.parameters import Seed, all_or_nothing, check_parameters
@@ -63,10 +63,14 @@ class Member(TableEstimator):
         """An unfitted copy, with `factor` times the trees if it has a set number of them."""
         return replace(self)
 
+    def miniature(self, fraction: float) -> Self:
+        """An unfitted copy that learns much the same with about this fraction of the work."""
+        return self.resized(fraction)
+
     @all_or_nothing
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ByRow = None, groups: ByRow = None) -> Self:
         check_parameters(self, {"loss": one_of(*LOSSES)})
-        data = self._learn_dataset(X, y, sample_weight, groups)
+        data, _ = self._learn_dataset(X, y, sample_weight, False if groups is None else groups, time=False)
         require_suitable(self, type(self).__name__, data)
         self.cross_fit(data, check_random_state(self.random_state))
         return self
@@ -189,15 +193,19 @@ class CrossFitted(Member, saved_as="cross_fitted"):
     def _fit_rows(self, data: Dataset, rows: Array, random: RandomState) -> BaseEstimator | Array:
         if not len(rows):
             return data.prior
-        model, options = self._clone_for(data, random), {}
+        model = self._clone_for(data, random)
+        options: dict[str, Any] = {}
         if given := [each[rows] for each in (data.draw_weights, data.split_weights) if each is not None]:
             weights = np.prod(given, axis=0)
             if data.draw_factors is None and has_fit_parameter(model, "sample_weight"):
                 options["sample_weight"] = weights / weights.mean()
             else:
                 rows = random.choice(rows, len(rows), p=weights / weights.sum())
-        if data.groups is not None and has_fit_parameter(model, "groups") and np.ptp(data.groups[rows]):
-            options["groups"] = data.groups[rows]
+        if isinstance(model, ValidatedEstimator):  # the cascade has looked for ties already
+            options |= {"groups": False, "time": False}
+        units = data.holdout.tied_units
+        if units is not None and has_fit_parameter(model, "groups") and np.ptp(units[rows]):
+            options["groups"] = units[rows]
         y = data.targets.values[rows]
         if data.n_classes and y.min() == y.max():  # most classifiers refuse a single class
             return data.encoded_targets[rows[0]].copy()

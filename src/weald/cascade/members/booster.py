@@ -1,8 +1,8 @@
 """Boosted trees as a member. Forests lower variance; these lower the bias that remains on large tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.random import RandomState
@@ -24,6 +24,7 @@ from weald._saving import Field, require
 from weald.cascade.members.base import Member, in_blocks, require_two_rows
 
 _FOLDS = 5
+_QUICKEST_RATE = 0.4
 _ROWS_A_BLOCK = 2**12
 _FEW_CATEGORIES, _ROWS_A_CATEGORY = 8, 5
 
@@ -46,6 +47,10 @@ def _frequent_categories(data: Dataset) -> tuple[dict[int, Array], Array]:
 def _bins_left(n_levels: Array) -> int:
     """For each column of numbers, once the categories have theirs."""
     return int((MAX_TOTAL_BINS - n_levels.sum()) // len(n_levels) - LANES)
+
+
+def _first(by_output: list[Trees], n_rounds: int) -> list[Trees]:
+    return [trees.between(0, min(n_rounds, len(trees))) for trees in by_output]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -82,6 +87,10 @@ class CrossFittedBooster(Member, saved_as="booster"):
         if _bins_left(_frequent_categories(data)[1]) < LANES:
             raise UnsuitableTableError(f"its columns need more than {MAX_TOTAL_BINS:,} bins")
 
+    def miniature(self, fraction: float) -> Self:
+        rate = max(min(self.learning_rate / fraction, _QUICKEST_RATE), self.learning_rate)
+        return replace(self, max_iter=max(round(self.max_iter * fraction), 1), learning_rate=rate)
+
     def cross_fit(self, data: Dataset, random: RandomState) -> Array:
         loss, folds = self._loss, data.holdout.folds(_FOLDS, random)
         self.frequent_categories_, n_levels = _frequent_categories(data)
@@ -109,12 +118,15 @@ class CrossFittedBooster(Member, saved_as="booster"):
         boosters = list(chain.from_iterable(batches))
         n_rounds, in_turn = best_rounds(boosters), iter(boosters)
 
-        def cut_short(held_out: Array) -> tuple[list[Trees], Array]:
+        def predict(held_out: Array) -> tuple[list[Trees], Array]:
+            """A fold is predicted at the length that the other folds would choose."""
             booster = next(in_turn)
-            trees = [booster.trees(bins, output, n_rounds) for output in range(len(job.targets))]
-            return trees, self._predict(loss.ensemble(trees, 1, data), data.X[held_out], self.n_jobs)
+            n_judged = best_rounds([other for other in boosters if other is not booster])
+            trees = [booster.trees(bins, i, max(n_rounds, n_judged)) for i in range(len(job.targets))]
+            judged = loss.ensemble(_first(trees, n_judged), 1, data)
+            return _first(trees, n_rounds), self._predict(judged, data.X[held_out], self.n_jobs)
 
-        by_fold, predictions = cross_fit(folds, cut_short)
+        by_fold, predictions = cross_fit(folds, predict)
         joined = [Trees.concatenate(each) for each in zip(*by_fold, strict=True)]
         self.ensemble_ = loss.ensemble(joined, len(boosters), data)
         return predictions

@@ -1,8 +1,8 @@
-"""Ridge regression on a row's RBF kernel with a few hundred others. It is smooth where trees take steps."""
+"""Ridge regression on a row's RBF kernel with a few hundred landmarks. It is smooth where trees step."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.random import RandomState
@@ -20,6 +20,7 @@ _FOLDS = 5
 _PENALTIES = (0.003, 0.05, 1.0)
 _GAMMA = 0.7  # over the landmarks' median squared distance
 _JITTER = 1e-7  # for each row a landmark; keeps the system solvable when landmarks coincide
+_ROWS_A_LANDMARK = 8
 _MOST_ROWS = 2**15  # to learn from: so few weights gain little from more
 _ROWS_A_BLOCK = 256
 
@@ -41,7 +42,7 @@ class NystroemRidge(Member, saved_as="kernel_ridge"):
 
     saved_fields: ClassVar = {
         "preprocessor": Field("preprocessor_", instance(Preprocessor)),
-        "landmarks": Field("landmarks_", array("f", 2)),  # training rows x the design matrix's columns
+        "landmarks": Field("landmarks_", array("f", 2)),  # landmarks x the design matrix's columns
         "gamma": Field("gamma_", number("(0.0, inf)")),
         "coefficients": Field("coef_", array("f", 2)),  # classes or outputs x landmarks
         "scale": Field("target_range_", FLOATS),
@@ -60,13 +61,16 @@ class NystroemRidge(Member, saved_as="kernel_ridge"):
         require_two_rows(data)
         _ = data.preprocessor
 
+    def miniature(self, fraction: float) -> Self:
+        return replace(self, n_landmarks=max(round(self.n_landmarks * fraction), 1))
+
     def cross_fit(self, data: Dataset, random: RandomState) -> Array:
         """A fold's model comes from the sums over all rows less the fold's own, so rows are summed once."""
         folds, n_threads = data.holdout.folds(_FOLDS, random), count_threads(self.n_jobs)
         order = random.permutation(len(data))
         self.preprocessor_ = data.preprocessor
         self.target_range_, self.intercept_ = data.target_range, data.prior
-        self.landmarks_ = np.ascontiguousarray(data.design_matrix[:, order[: self.n_landmarks]].T)
+        self.landmarks_ = _landmarks(data.design_matrix, min(self.n_landmarks, len(data)), random)
         self.gamma_ = _gamma(self.landmarks_)
         held_out = [order[folds[order] == fold] for fold in range(folds.max() + 1)]
         sums = run_tasks(lambda rows: self._sums(data, rows[: _MOST_ROWS // _FOLDS]), held_out, n_threads)
@@ -84,10 +88,12 @@ class NystroemRidge(Member, saved_as="kernel_ridge"):
         scaled = np.empty((len(_PENALTIES), *data.scaled_targets.shape))
         for rows, found in zip(held_out, run_tasks(predict_fold, range(len(sums)), n_threads), strict=True):
             scaled[:, rows] = found.reshape(len(_PENALTIES), -1, len(rows)).transpose(0, 2, 1)
-        errors = ((scaled - data.scaled_targets) ** 2).sum(axis=2) * data.mean_one_weights
-        best = int(errors.sum(axis=1).argmin())
-        self.coef_ = np.ascontiguousarray(solve(whole, _PENALTIES[best]))
-        return self._unscaled(scaled[best])
+        errors = ((scaled - data.scaled_targets) ** 2).sum(axis=2) * data.held_out_weights
+        by_fold = np.array([np.bincount(folds, each) for each in errors])
+        totals = by_fold.sum(axis=1, keepdims=True)
+        self.coef_ = np.ascontiguousarray(solve(whole, _PENALTIES[totals.argmin()]))
+        chosen_by_others = (totals - by_fold).argmin(axis=0)
+        return self._unscaled(scaled[chosen_by_others[folds], np.arange(len(data))])
 
     def predict_matrix(self, X: Matrix, n_jobs: int | None) -> Array:
         return self._unscaled(in_blocks(self._predict_block, X, _ROWS_A_BLOCK, n_jobs))
@@ -117,6 +123,13 @@ class NystroemRidge(Member, saved_as="kernel_ridge"):
             for block, kernel in self._blocks(data, rows)
         )
         return sum(parts, np.zeros(1))
+
+
+def _landmarks(design_matrix: Array, count: int, random: RandomState) -> Array:
+    """Made-up points with the rows' mean and covariance, so that the model holds no row of the table."""
+    rows = random.randint(design_matrix.shape[1], size=(count, _ROWS_A_LANDMARK))
+    weights = random.standard_normal(rows.shape) / _ROWS_A_LANDMARK**0.5
+    return np.einsum("lk,clk->lc", weights, design_matrix[:, rows]).astype(np.float32, order="C")
 
 
 def _gamma(landmarks: Array) -> float:

@@ -110,9 +110,20 @@ def _estimator(class_name: str, state: State) -> Any:
         state["min_samples_leaf"] = "auto" if state["members"] == "auto" else 1
     if "_levels" in state:
         fields["levels"] = _levels(state.pop("_levels"), fields)
+        fields["validation"] = _validation(fields, fields["level_scores"][len(fields["levels"]) - 1])
+        if "classes" not in fields:
+            fields["never_negative"] = np.zeros(fields["n_outputs"], bool)
+    elif name == "weighted_forest_classifier" and "ensemble" in fields:
+        fields["validation"] = _validation(fields, fields.get("oob_score", np.nan))
     known = state.keys() & inspect.signature(part_type(name)).parameters
     parameters = {key: state.pop(key) for key in known}
     return build_part(name, fields, parameters, {key: state[key] for key in state.keys() - _DERIVED})
+
+
+def _validation(model: State, score: float) -> Any:
+    """Format 1 kept one score at most, and did not say whether `fit` had been given groups."""
+    scores = {"accuracy" if "classes" in model else "r2": float(score)}
+    return _part("validation", basis="random_rows", scores=scores, groups=None, time=None, group_column=None)
 
 
 def _levels(old_levels: list[SimpleNamespace], cascade: State) -> list[Any]:

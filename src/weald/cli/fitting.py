@@ -1,0 +1,250 @@
+"""`weald fit`."""
+
+import ast
+import sys
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import weald
+from weald._text import counted, listed
+from weald.cli import options
+from weald.cli.console import note, show, with_flags
+from weald.cli.paths import check_output
+from weald.evaluation.models import MODELS, SHARDED_MODELS, has_out_of_bag_rows, make_model
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from weald._base.validation import Validation
+    from weald.evaluation.refits import Fit, TiedTable
+    from weald.io.tables.base import ReadOptions
+    from weald.io.training import TrainingTable
+
+_MODEL_HELP = f"One of {', '.join(MODELS)}. Default: deep; forest for a folder on a cluster."
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+@options.reads_tables
+def fit(
+    *,
+    table: options.TablePath,
+    target: options.Target,
+    output: Annotated[Path, options.output("MODEL", "The model file to write.")],
+    model: Annotated[str | None, Option(metavar="NAME", help=_MODEL_HELP)] = None,
+    task: options.ChosenTask = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A parameter, such as min_samples_leaf=5."),
+    ] = None,
+    ignore: options.Ignored = None,
+    keep: options.Kept = None,
+    category: options.Categories = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    weight: options.Weight = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
+    rows_per_tree: Annotated[
+        int | None, Option(min=1, metavar="N", help="For a folder on a cluster. Default: what fits a worker.")
+    ] = None,
+    as_json: options.AsJson = False,
+    reading: "ReadOptions",
+) -> None:
+    """Train a model on a table, score it and save it."""
+    from weald.evaluation.refits import fit_here
+    from weald.io.row_columns import RowColumns
+    from weald.io.saved import SavedModel
+    from weald.io.training import read_training_table
+
+    check_output(output, [table])
+    may_be_huge = scheduler is not None and table.is_dir()
+    model = model or ("forest" if may_be_huge else "deep")
+    if model not in MODELS:
+        raise ValueError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
+    parameters = dict(map(_parsed_setting, settings or ()))
+    in_shards = may_be_huge and model in SHARDED_MODELS
+    if rows_per_tree and not in_shards:
+        raise ValueError("--rows-per-tree needs --scheduler, a folder, and the model forest or extra-trees.")
+    row_columns = RowColumns(group, time, weight)
+    if row_columns.kinds and in_shards:
+        raise ValueError("--group, --time and --weight need the table in memory, not a folder on a cluster.")
+    with options.connected(scheduler) as client:
+        folder = None
+        if client and in_shards:
+            from weald.dask.folders import Folder
+
+            folder = Folder(table, reading, client)
+        elif may_be_huge:
+            note(f"The model {model} needs its table in memory, so this machine reads the whole folder.")
+        sample = folder.sample if folder else None
+        data = read_training_table(
+            table,
+            target,
+            task,
+            reading,
+            ignore=ignore,
+            keep=keep,
+            categories=category,
+            row_columns=row_columns,
+            sample=sample,
+        )
+        tied = None if folder else _tied_table(data)
+        estimator = make_model(model, data.task, random_state=seed, n_jobs=jobs)
+        _configure(estimator, {"categorical_features": data.label_columns() or None} | parameters, tied)
+        fit_on = partial(weald.dask.fit, client=client) if client else fit_here
+        began = perf_counter()
+        if tied:
+            fit_on(estimator, data.X, data.y, **tied.fit_arguments(estimator))
+        elif folder:
+            folder.fit(estimator, data, target, rows_per_tree)
+        facts = _fit_facts(data, estimator, perf_counter() - began)
+        validation = getattr(estimator, "validation_", None)
+        if tied and validation is None and parameters.get("oob_score") is not False:
+            validation = _forest_validation(estimator, tied, fit_on, seed)
+            facts["oob_from_twin"] = not (estimator.oob_score and tied.is_plain)
+    if hasattr(estimator, "verbose"):
+        estimator.verbose = 0
+    is_noted = tied and not tied.is_plain and not hasattr(estimator, "validation_")
+    SavedModel(estimator, target, data.target_spelling, validation if is_noted else None).save(output)
+    if tied and facts["classes"]:
+        facts["baseline"] = tied.commonest_class_accuracy()
+    if validation is not None:
+        facts |= {"basis": validation.basis, "scores": validation.scores}
+        facts["oob_score"] = validation.scores[facts["metric"]]
+    facts |= {"target": target, "model": model, "output": str(output)}
+    show(_fit_summary(facts, data, tied), facts, as_json)
+
+
+def _tied_table(data: "TrainingTable") -> "TiedTable":
+    """A column that is found to identify the groups is taken out of `data`, so no later table needs it."""
+    from weald._base.estimators import TableReader
+    from weald.evaluation.refits import TiedTable
+
+    groups, time, weights = data.by_row
+    ties, targets = TableReader().ties(data.X, data.y, data.task == "classification", groups, time)
+    if ties.identifier is not None and data.X.shape[1] > 1:
+        data.leave_out(ties.identifier, "groups")
+    return TiedTable(data.X, data.y, weights, replace(ties, identifier=None), targets)
+
+
+def _forest_validation(
+    forest: "BaseEstimator", table: "TiedTable", fit: "Fit", seed: int
+) -> "Validation | None":
+    """Out of bag where that is fair. For trees that see every row, a bootstrapped copy stands in."""
+    from numpy.random import RandomState
+    from sklearn.base import clone
+
+    from weald._base.validation import Validation
+
+    if not table.is_plain:
+        return Validation.of(table.ties, table.refitted_scores(forest, RandomState(seed), fit))
+    if not forest.oob_score:
+        forest = fit(clone(forest).set_params(bootstrap=True, oob_score=True, verbose=0), table.X, table.y)
+    scores = table.out_of_bag_scores(forest)
+    return Validation.of(table.ties, scores) if scores else None
+
+
+def _parsed_setting(setting: str) -> tuple[str, Any]:
+    """A value is a Python literal, or else a word."""
+    name, equals, text = map(str.strip, setting.partition("="))
+    if not (name and equals):
+        raise ValueError(f"--set needs NAME=VALUE, such as min_samples_leaf=5, not {setting!r}.")
+    try:
+        return name.replace("-", "_"), ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return name.replace("-", "_"), _WORDS.get(text.lower(), text)
+
+
+def _configure(estimator: "BaseEstimator", parameters: dict[str, Any], table: "TiedTable | None") -> None:
+    known = estimator.get_params()
+    if name := min(parameters.keys() - known.keys(), default=None):
+        close = get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
+        raise ValueError(f"--set: {type(estimator).__name__} has no parameter {name!r}. {hint}")
+    estimator.set_params(**parameters)
+    keeps_ties = table is not None and (
+        table.is_plain or isinstance(estimator, weald.WeightedForestClassifier)
+    )
+    can_score = keeps_ties and has_out_of_bag_rows(estimator)
+    ours = {"verbose": int(sys.stderr.isatty()), "oob_score": can_score}
+    estimator.set_params(**{name: ours[name] for name in ours.keys() & known.keys() - parameters.keys()})
+
+
+def _fit_facts(data: "TrainingTable", estimator: "BaseEstimator", seconds: float) -> dict[str, Any]:
+    """The object that --json prints."""
+    from weald._base.metrics import metrics_for
+
+    classifies = data.task == "classification"
+    facts = {
+        "task": data.task,
+        "rows": data.n_rows,
+        "columns": list(data.X.columns),
+        "left_out_columns": data.left_out,
+        "rows_without_target": data.n_without_target,
+        "classes": estimator.classes_.tolist() if classifies else None,
+        "metric": metrics_for(data.task)[0].name,
+        "basis": None,
+        "scores": None,
+        "oob_score": None,
+        "oob_from_twin": False,
+        "baseline": data.target_counts.max() / data.n_rows if classifies else 0.0,
+        "fit_seconds": seconds,
+    }
+    if hasattr(estimator, "rows_per_tree_"):
+        facts["rows_per_tree"] = estimator.rows_per_tree_
+    if hasattr(estimator, "level_scores_"):
+        facts |= {"level_scores": estimator.level_scores_.tolist(), "levels": estimator.n_levels_}
+    return facts
+
+
+def _tie_lines(table: "TiedTable") -> list[str]:
+    lines = [with_flags(line) for line in table.ties.findings()]
+    if table.ties.copies is not None:
+        n_copies = int((table.ties.copies.counts == 0).sum())
+        lines.append(
+            f"{n_copies:,} rows are copies of others. They are held out with those, and scored once."
+        )
+    return lines
+
+
+def _fit_summary(facts: dict[str, Any], data: "TrainingTable", tied: "TiedTable | None") -> list[str]:
+    from weald._base.validation import BASES
+
+    values = data.target_counts.index
+    if classes := facts["classes"]:
+        found, other = f"{counted(len(classes), 'class')} ({listed(classes)})", "regression"
+        metric, guess = facts["metric"], "the commonest class"
+    else:
+        found, other = f"numbers from {values.min():.6g} to {values.max():.6g}", "classification"
+        found += f", in {unit}" if (unit := data.target_spelling.unit) else ""
+        metric, guess = facts["metric"].upper(), "the mean"
+    could_be_either = values.dtype.kind in "if" and len(classes or ()) != 2
+    doubt = f" If that is wrong, pass --task {other}." if could_be_either else ""
+    lines = [
+        f"Task: {data.task}. {facts['target']} holds {found}.{doubt}",
+        *data.omissions(),
+        *(_tie_lines(tied) if tied else ()),
+        f"Fitted {facts['model']} on {counted(facts['rows'], 'row')} and "
+        f"{counted(len(facts['columns']), 'column')} in {facts['fit_seconds']:.2f} s.",
+    ]
+    if n_rows := facts.get("rows_per_tree"):
+        drawn = f"a random {counted(n_rows, 'row')}" if n_rows < facts["rows"] else "the whole table"
+        lines.append(f"Each tree drew from {drawn}. For a score, run weald evaluate on held-out rows.")
+    if scores := facts.get("level_scores"):
+        each = ", ".join(f"{score:.4f}" for score in scores)
+        lines.append(f"Kept {facts['levels']} of {counted(len(scores), 'level')}, which scored {each}.")
+    if facts["oob_score"] is not None:
+        is_out_of_bag = tied and tied.is_plain and not scores
+        copy = " of a bootstrapped copy" if is_out_of_bag and facts["oob_from_twin"] else ""
+        baseline = f"always guessing {guess} gives {facts['baseline']:.4f}"
+        kind = "Out-of-bag" if is_out_of_bag else "Held-out"
+        lines.append(f"{kind} {metric}{copy}: {facts['oob_score']:.4f} ({baseline}).")
+        lines.append(f"That is its score {BASES[facts['basis']]}.")
+    return [*lines, f"Saved {facts['output']}."]
