@@ -15,6 +15,7 @@ from weald._base.blending import cross_blend
 from weald._base.dataset import Dataset
 from weald._base.validation import Scores, mean_scores
 from weald._engine.buffers import Array
+from weald._engine.samples import spread_rows
 from weald.cascade.levels import ForwardPass, Level
 from weald.cascade.training import TrainingState
 
@@ -22,6 +23,7 @@ from weald.cascade.training import TrainingState
 # the depth, scores must also follow what many levels add. From this many rows on, a quick one does.
 _QUICK, _THOROUGH = (2, 0.2), (3, 0.3)
 _MANY_ROWS = 10_000
+_MOST_QUICK_ROWS = 15_000  # for a stand-in to learn from
 _CONFIRMED = 0.2  # of the gain that a level claims
 _EARLIER_SIZE = 0.4
 
@@ -37,6 +39,7 @@ class NestedCheck:
 
     def __init__(self, state: TrainingState, random: RandomState, is_quick: bool) -> None:
         n_folds, self._size = _QUICK if is_quick or len(state.data) >= _MANY_ROWS else _THOROUGH
+        self._most_rows = _MOST_QUICK_ROWS if is_quick else len(state.data)
         self._state, self._random, self._first = state, random, state.by_member
         self._folds = state.data.holdout.folds(n_folds, random)
         self._stand_ins: list[tuple[Array, TrainingState, ForwardPass]] = []
@@ -93,6 +96,7 @@ class NestedCheck:
         data, parameters = self._state.data, self._state.parameters
         smaller = replace(parameters, members=self._state.members, size=self._size, blend=False)
         rows, others = np.flatnonzero(self._folds == fold), np.flatnonzero(self._folds != fold)
+        others = others[spread_rows(len(others), self._most_rows)]
         stand_in = TrainingState(data.take(others), smaller, self._random)
         forward = ForwardPass(data.X[rows], parameters.n_jobs)
         forward.past(stand_in.add_level(), self._first[:, rows])
