@@ -78,6 +78,15 @@ def copies_with_row_numbers(random):
     return replace(case, X=X, X_new=X_new)
 
 
+def copies_from_two_sources(random):
+    case = every_row_twice(random)
+    return replace(case, X=case.X.assign(source=np.arange(1600) // 800), X_new=case.X_new.assign(source=0))
+
+
+def some_rows_many_times(random):
+    return noisy_classes(random).rows(np.r_[np.arange(800), np.arange(60).repeat(11)])
+
+
 def oversampled(random):
     case = noisy_classes(random, offset=-2.4)
     rare = np.flatnonzero(case.y)
@@ -133,6 +142,15 @@ def stores_as_a_category(random):
     X, store = columns(random, 2000 + N_NEW), random.integers(60, size=2000 + N_NEW)
     y = signal(X) + 2 * random.normal(size=60)[store] + random.normal(size=len(X)) / 2
     return parted(X.assign(store_id=[f"S{each}" for each in store]), y, 2000)
+
+
+def weeks_of_stores(random):
+    """Each store has fixed attributes and a level of its own, and the rows to come are its next weeks."""
+    week, store = np.divmod(np.arange(3000), 60)
+    X = columns(random, 60, 3).iloc[store].reset_index(drop=True).assign(store_id=store, week=week)
+    return parted(
+        X, X["x0"].to_numpy() + 2 * random.normal(size=60)[store] + random.normal(size=3000) / 2, 2400
+    )
 
 
 def dated(X, step="h"):
@@ -251,7 +269,7 @@ CASES = {
         *(unrelated_date, sorted_by_an_unrelated_date, column_beyond_its_range, heavy_weights),
         *(heavy_weights_on_amounts, mistyped_prices, dear_segment, mostly_zero_amounts, classes_of_one_row),
         *(classes_of_two_rows, classes_of_one_row_among_large_ones, classes_of_one_group, very_wide),
-        *(very_wide_classes, free_text),
+        *(very_wide_classes, free_text, copies_from_two_sources, some_rows_many_times, weeks_of_stores),
     )
 }
 

@@ -50,6 +50,20 @@ def test_a_coarse_table_that_is_repeated_keeps_its_own_recurrences(random):
     assert np.bincount(ties.units).tolist() == [3] * 1000
 
 
+@pytest.mark.parametrize("how", ["twice but for a row", "one to four times"])
+def test_uneven_copies_are_found_among_coarse_columns(how, random):
+    X, y = random.integers(3, size=(900, 7)), random.integers(2, size=900)
+    rows = (
+        np.arange(900).repeat(2)[1:] if "twice" in how else np.arange(900).repeat(random.integers(1, 5, 900))
+    )
+    assert len(set(ties_of(X[rows], y[rows]).units)) <= 900
+
+
+def test_a_product_that_fixes_the_class_stays_a_category(random):
+    product = random.integers(200, size=3000)
+    assert ties_of(awkward.columns(random, 3000).assign(product_id=product), product % 5).are_none
+
+
 def test_an_oversampled_class_is_found_among_coarse_columns(random):
     X, y = random.integers(3, size=(1500, 7)), (random.random(1500) < 0.1) * 1
     rows = np.r_[np.arange(1500), np.flatnonzero(y).repeat(4)]

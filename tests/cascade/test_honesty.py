@@ -24,7 +24,11 @@ Deep, Regressor, Weighted = (
     weald.WeightedForestClassifier,
 )
 BASES = {"customers": "new_groups", "customers_without_identifier": "new_groups", "patients": "new_groups"}
-BASES |= {"classes_of_one_group": "new_groups", "drifting_level": "later_rows"}
+BASES |= {
+    "classes_of_one_group": "new_groups",
+    "copies_from_two_sources": "new_groups",
+    "drifting_level": "later_rows",
+}
 BASES |= {"drifting_level_shuffled": "later_rows", "sorted_by_an_unrelated_date": "later_rows"}
 
 
@@ -51,7 +55,7 @@ def test_a_repeated_table_gives_the_model_of_the_rows_once(kind, times, random):
         kind(random_state=0).fit(each.X, each.y) for each in (case, case.rows(np.tile(np.arange(800), times)))
     )
     difference = np.abs(again.predict_proba(case.X_new) - once.predict_proba(case.X_new)).mean()
-    assert difference <= (0 if kind is Deep else 0.03)  # its trees round their sums otherwise
+    assert difference < 1e-9
     assert again.validation_scores_ == pytest.approx(once.validation_scores_, abs=0.02)
 
 
@@ -137,6 +141,24 @@ def test_class_weights_do_not_enter_the_score(random):
     case = awkward.noisy_classes(random, 2000, offset=-2.4)
     model = Deep(class_weight={0: 1, 1: 50}, random_state=0).fit(case.X, case.y)
     assert model.validation_score_ == pytest.approx(model.score(case.X_new, case.y_new), abs=0.06)
+
+
+def test_heavy_rows_that_are_predicted_worse_count_in_full(random):
+    case, is_key = awkward.noisy_amounts(random), np.arange(1500) < 15
+    y = case.y + is_key * 10 * random.normal(size=1500)
+    assert Regressor(random_state=0).fit(case.X, y, np.where(is_key, 500, 1)).validation_score_ < 0.3
+
+
+def test_one_wild_target_does_not_spread_over_a_small_table(random):
+    case = awkward.noisy_amounts(random, 45)
+    case.y[0] = 1e4
+    assert awkward.measure(case)["error"] < 1.5
+
+
+def test_rows_of_no_weight_leave_a_weighted_forest_its_score(random):
+    case, rows = awkward.noisy_classes(random), np.arange(800)
+    assert Weighted(random_state=0).fit(case.X, case.y, rows < 480, time=rows).validation_score_ > 0.55
+    assert Weighted().fit(case.X, case.y, rows < 160, groups=rows // 160).validation_basis_ == "new_groups"
 
 
 def test_mistyped_targets_do_local_damage_and_count_in_the_score(random):

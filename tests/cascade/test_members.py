@@ -70,7 +70,9 @@ def test_a_level_is_its_leaderboards_blend_of_its_members(kind, y, tmp_path):
 
 
 def test_a_later_member_predicts_from_the_columns_and_the_level_before():
-    model = DeepForestClassifier(members=["extra"], n_trees=5, blend=False, max_levels=2, random_state=0).fit(X, LABELS)
+    model = DeepForestClassifier(members=["extra"], n_trees=5, blend=False, max_levels=2, random_state=0).fit(
+        X, LABELS
+    )
     (first,), (second,) = model.members_
     assert_array_equal(second.predict_proba(np.c_[X, first.predict_proba(X)]), model.predict_proba(X))
     assert model.leaderboard_["score"].tolist() == model.level_scores_.tolist()

@@ -112,3 +112,14 @@ def test_explain_holds_out_the_groups_of_fit_or_those_it_is_given(kind, random):
     for result in weald.explain(told, X, case.y), weald.explain(untold, X, case.y, groups=groups):
         assert result.scores.loc["accuracy", "model"] < 0.6
         assert "on other groups than it learned from" in " ".join(repr(result).split())
+
+
+@pytest.mark.filterwarnings("ignore::weald.io.tables.TableWarning")
+def test_rows_without_an_identifier_are_groups_of_their_own(random):
+    case = awkward.customers(random)
+    X, model = (
+        case.X.assign(customer_id=case.X["customer_id"].mask(case.X.index < 60)),
+        weald.WeightedForestClassifier(),
+    )
+    assert weald.compare({"weighted": model}, (X, case.y)).failures.empty
+    assert weald.explain(model.fit(X, case.y), X, case.y).validation_basis == "new_groups"

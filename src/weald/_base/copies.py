@@ -19,6 +19,9 @@ _FEWEST_DISTINCT = 30  # a smaller table may well list every case that there is
 _NEGLIGIBLE = 0.01  # of the rows; so few copies add less than that to an accuracy
 _BLOCKS_OF_COLUMNS = 8
 _BY_CHANCE = 0.15  # of the copied rows. Dependent columns coincide far more often than the estimate says.
+_BY_CHANCE_ALONE = 0.7  # the same where few rows are single, which chance does only if it fills every cell
+_FEW_STOCK_ROWS = 3
+_STRAY = 0.03  # of the distinct rows of a repeated table
 _STOCK_ROW = 10  # times as common as the typical one, such as a form left blank
 _LEFT_SINGLE = 0.2  # of an oversampled class's rows, against the largest class's
 _STANDARD_ERRORS = 4.0
@@ -45,7 +48,7 @@ def find_copies(X: Matrix, targets: Targets, labels_of_rows: list[Array]) -> Cop
     _, firsts, sets, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     if len(firsts) < _FEWEST_DISTINCT or n_rows - len(firsts) <= negligible:
         return None
-    if (n_repeats := np.gcd.reduce(counts)) > 1:
+    if (n_repeats := _count_repeats(counts)) > 1:
         originals = _bundles(sets, n_repeats)
         kept, places = np.unique(originals, return_inverse=True)
         once = replace(targets, values=targets.values[kept])
@@ -54,19 +57,47 @@ def find_copies(X: Matrix, targets: Targets, labels_of_rows: list[Array]) -> Cop
         return Copies(within.groups[places], np.bincount(kept, within.counts, n_rows), originals)
     if targets.n_classes and _is_oversampled(targets.values[firsts, 0], counts):
         return Copies(renumbered(inputs), np.bincount(firsts[sets], minlength=n_rows))
-    is_copied = (counts > 1) & (counts <= _STOCK_ROW * np.median(counts))
+    is_stock = counts > _STOCK_ROW * np.median(counts)
+    is_copied = (counts > 1) & ~(is_stock & (is_stock.sum() <= _FEW_STOCK_ROWS))
+    once, twice, thrice = np.bincount(counts, minlength=4)[1:4]
+    needed = _BY_CHANCE if once > max(twice, 2 * thrice) else _BY_CHANCE_ALONE
     n_conflicts = len(firsts) - len(np.unique(inputs))  # no copying makes equal rows with other targets
-    if max(n_conflicts, _expected_coincidences(by_rows(X)[np.sort(firsts)])) >= _BY_CHANCE * is_copied.sum():
+    if max(n_conflicts, _expected_coincidences(by_rows(X)[np.sort(firsts)])) >= needed * is_copied.sum():
         return None
     leaders = np.where(is_copied[sets], firsts[sets], np.arange(n_rows))
-    return Copies(renumbered(leaders), np.bincount(leaders, minlength=n_rows))
+    is_alone = ((counts > 1) & ~is_copied)[sets]
+    groups = np.where(
+        is_alone, -1 - np.arange(n_rows), renumbered(inputs)
+    )  # with equal rows of other targets
+    return Copies(_in_order_of_rows(groups), np.bincount(leaders, minlength=n_rows))
+
+
+def _in_order_of_rows(groups: Array) -> Array:
+    _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
+    return renumbered(firsts[places])
+
+
+def _count_repeats(counts: Array) -> int:
+    """How often the whole table is there, but for a few stray rows."""
+    usual = int(np.quantile(counts, _STRAY, method="higher"))
+    divisors = [size for size in range(usual, 1, -1) if usual % size == 0]
+    return next((size for size in divisors if np.mean(counts % size > 0) <= _STRAY), 1)
 
 
 def _bundles(sets: Array, size: int) -> Array:
-    """Deal each set into bundles of this size. For each row, the first of its bundle."""
-    bundles = sets.argsort(kind="stable").reshape(-1, size)
+    """Deal each set into bundles of this size. For each row, the first of its bundle.
+
+    Those are the table's rows as they were, whether each was repeated in its place or the table as a whole.
+    """
+    order = sets.argsort(kind="stable")
+    starts = sets[order].searchsorted(sets[order])
+    places = np.arange(len(sets)) - starts
+    if np.mean(sets[1:] == sets[:-1]) > 1 / 3:
+        firsts = places - places % size
+    else:
+        firsts = places % -(-np.bincount(sets)[sets[order]] // size)
     originals = np.empty(len(sets), np.intp)
-    originals[bundles] = bundles[:, :1]
+    originals[order] = order[starts + firsts]
     return originals
 
 
@@ -84,16 +115,20 @@ def _expected_coincidences(X: Matrix) -> float:
     """How many of these distinct rows chance would have made equal.
 
     Rows that are equal but for one block of columns would be equal in it too, as often as any two rows are.
+    If most rows are so with most blocks, they fill the space of all cases, and any of them may recur.
     """
     n_rows, n_columns = X.shape
-    blocks = np.array_split(np.arange(n_columns), min(_BLOCKS_OF_COLUMNS, n_columns))
+    are_indicators = X.min() == 0 and X.max() == 1  # a block must then hold all of some category's
+    n_blocks = _BLOCKS_OF_COLUMNS // 2 if are_indicators else _BLOCKS_OF_COLUMNS
+    blocks = np.array_split(np.arange(n_columns), min(n_blocks, n_columns))
     hashes = [hash_rows(X[:, block[0] : block[-1] + 1], np.full(n_rows, i)) for i, block in enumerate(blocks)]
-    whole, estimates = np.sum(hashes, axis=0), []
+    whole, estimates, n_nears = np.sum(hashes, axis=0), [], []
     for own in hashes:
         chance = _equal_pairs(own) / (n_rows * (n_rows - 1) / 2)
         n_near = n_rows - len(np.unique(whole - own))
         estimates.append(n_near * chance / (1 - chance) if chance < 1 else 0.0)
-    return max(estimates)
+        n_nears.append(n_near)
+    return n_rows if len(blocks) > 1 and 2 * np.median(n_nears) > n_rows else max(estimates)
 
 
 def _equal_pairs(values: Array) -> float:

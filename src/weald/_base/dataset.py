@@ -8,6 +8,7 @@ from scipy import sparse
 
 from weald._base.holdout import HoldOut
 from weald._base.metrics import Metric, metrics_for
+from weald._base.weights import for_scoring
 from weald._caching import cached_property
 from weald._columns.preprocessor import Preprocessor, learn_preprocessor
 from weald._engine.buffers import Array, Matrix
@@ -39,7 +40,7 @@ class Dataset:
     groups: Array | None = None  # by row, numbered from 0
     time: Array | None = None  # by row, its rank
     copy_counts: Array | None = None  # as `Copies.counts`
-    score_weights: Array | None = None  # of the samples alone
+    score_weights: Array | None = None  # of the samples alone, and not truncated
     score_targets: Array | None = None  # the true ones, where wild targets were cut back to learn from
     draw_factors: Array | None = None  # adaptive weights that multiply a row's chance to be drawn
     split_weights: Array | None = None  # adaptive weights in the split criterion: small whole numbers
@@ -68,7 +69,7 @@ class Dataset:
     def score(self, metric: Metric, predictions: Array) -> float:
         """A row and its copies count once. NaN if no row counts at all."""
         truth = self.targets.values if self.score_targets is None else self.score_targets
-        weights = self.score_weights
+        weights = for_scoring(self.score_weights, self.targets, predictions)
         if self.copy_counts is not None:
             weights = (self.copy_counts > 0) * (1.0 if weights is None else weights)
         if weights is not None and not weights.any():
@@ -121,7 +122,7 @@ class Dataset:
 
     @cached_property
     def mean_one_weights(self) -> Array:
-        return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
+        return np.ones(len(self)) if self.weights is None else self.weights / (self.weights.mean() or 1.0)
 
     @property
     def held_out_factors(self) -> Array:

@@ -133,9 +133,6 @@ class TableEstimator(Estimator):
         table, ties = self._learn_ties(X, by_rows(table), targets, groups, time)
         self.row_fingerprints_ = RowFingerprints.of(hash_rows(table, targets.values))
         weights = check_weights(sample_weight, len(y))
-        refuse_negative(weights)
-        if ties.copies is not None and ties.copies.originals is not None:
-            weights = np.bincount(ties.copies.originals, weights, len(y))
         data = self._weighted_dataset(table, y, targets, weights, ties)
         rows, weights = usable_weights(data.weights)
         data = data if rows is None else data.take(rows)
@@ -161,7 +158,11 @@ class TableEstimator(Estimator):
         self, table: Matrix, y: Array, targets: Targets, weights: Array | None, ties: Ties
     ) -> Dataset:
         """Class weights steer the model, but the rows to come will not have them, so its scores do not."""
-        weights = score_weights = truncated(weights, targets)
+        refuse_negative(weights)
+        if ties.copies is not None and ties.copies.originals is not None:
+            totals, counts = (np.bincount(ties.copies.originals, each, len(y)) for each in (weights, None))
+            weights = totals / counts.clip(1)
+        weights, score_weights = truncated(weights, targets), weights
         if (class_weight := getattr(self, "class_weight", None)) is not None:
             weights = check_weights(with_class_weights(weights, class_weight, y, targets), len(y))
             refuse_negative(weights)

@@ -35,6 +35,11 @@ def hash_rows(X: Matrix, y: Array) -> Array:
     return scramble(sums + scramble(y).view(np.int64) @ factors[n_columns:])
 
 
+def hash_cells(X: Array) -> Array:
+    """A hash of each cell with its column, so that sums of them hash parts of rows."""
+    return scramble(float_keys(X).astype(np.int64) + (np.arange(X.shape[1]) << 32))
+
+
 def hash_examples(examples: Array) -> Array:
     """A hash of each example's bytes, strong enough to look every one of them up by."""
     return np.frombuffer(b"".join(blake2b(each.data, digest_size=8).digest() for each in examples), "<u8")

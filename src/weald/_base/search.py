@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import rankdata
 
+from weald._base.fingerprints import hash_cells
 from weald._caching import cached_property
 from weald._columns.column import CATEGORY, DATE, NUMBER, Column
 from weald._columns.names import is_named_as_identifier, is_named_as_subject, is_named_as_time
@@ -23,10 +24,14 @@ _MOST_COLUMNS = 48  # that are compared, and that are tried without a telling na
 _FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS = 8, 30
 _MOST_IN_ONE_GROUP = 0.05  # of the rows, for a column without a telling name
 _FEWEST_PAIRED = 0.1  # of the rows, in the whole table
+# Rows in a group. Where each value has many, as a store or a product does, new rows will have the same ones.
+_TINY_GROUP, _SMALL_GROUP = 8, 12
+_FEWEST_OTHER_COLUMNS = 3
 _CLEAR, _HALF, _STRONG, _FIXED = 0.3, 0.5, 0.7, 0.98
 _STANDARD_ERRORS = 4.0
 _FEWEST_MOMENTS = 5
-_IN_ORDER = 0.9
+_IN_ORDER = _NEARLY_ALL = 0.9
+_MOST_DIFFERENCES = 256  # columns
 _FAR_APART = 0.03  # of the rows, in the order of time
 
 Pairs = tuple[Array, Array]
@@ -41,6 +46,9 @@ class Sample:
         self.rows = self.random.permutation(distinct[spread_rows(len(distinct), most)])
         self.fraction = len(self.rows) / len(distinct)
         self._X, self._columns, self._targets = X, columns, targets
+
+    def table(self) -> Array:
+        return self._X[self.rows]
 
     def values(self, position: int) -> Array:
         return self._X[self.rows, position]
@@ -134,13 +142,42 @@ def _tie_by(
     if not is_named and of_target < _STRONG:
         return ()
     of_columns = sample.column_tie(together, apart, but=position)
+    is_fixed, size = of_target >= _FIXED, 1 + (len(known) / len(sizes) - 1) / sample.fraction
     if is_named_as_subject(column.name):
-        is_tied = max(of_target, of_columns) >= _CLEAR
-    elif is_named:
-        is_tied = of_target >= _FIXED or min(of_target, of_columns) >= _HALF
+        is_tied = of_target >= _STRONG or of_columns >= _CLEAR
+    elif is_named and is_fixed:
+        is_tied = of_columns >= _CLEAR or size <= _TINY_GROUP
     else:
-        is_tied = of_columns >= _STRONG
+        needed = _CLEAR if is_fixed else _HALF if is_named else _STRONG
+        is_tied = size <= _SMALL_GROUP and min(of_target, of_columns) >= needed
     return (round(of_target + of_columns, 1), column.kind == CATEGORY, len(sizes)) if is_tied else ()
+
+
+def find_sole_difference(sample: Sample, columns: Sequence[Column]) -> int | None:
+    """The position of a column without which many rows are copies, such as their number or their source."""
+    if len(sample.rows) < _FEWEST_ROWS or not _FEWEST_OTHER_COLUMNS < len(columns) <= _MOST_DIFFERENCES:
+        return None
+    cells = hash_cells(sample.table())
+    others = cells.sum(axis=1) - cells.T
+    n_equal = (np.diff(np.sort(others, axis=1), axis=1) == 0).sum(axis=1)
+    position = int(n_equal.argmax())
+    fraction = n_equal[position] / len(sample.rows)
+    if not _CLEAR * sample.fraction <= fraction <= 1 - 1 / _TINY_GROUP:
+        return None
+    order = others[position].argsort(kind="stable")
+    paired = np.flatnonzero(np.diff(others[position][order]) == 0)
+    together = order[paired], order[paired + 1]
+    if sample.target_tie(together, (together[0], sample.random.permutation(order)[paired])) < _FIXED:
+        return None
+    return None if _is_coarse(cells, position) else position
+
+
+def _is_coarse(cells: Array, position: int) -> bool:
+    """Whether leaving out one more column makes still more rows equal, so that chance may be all there is."""
+    rest = np.delete(cells, position, axis=1)
+    whole = rest.sum(axis=1)
+    n_distinct = (np.diff(np.sort(whole - rest.T, axis=1), axis=1) != 0).sum(axis=1) + 1
+    return bool(n_distinct.min() < _NEARLY_ALL * len(np.unique(whole)))
 
 
 def find_time_column(X: Array, columns: Sequence[Column], sample: Sample) -> int | None:

@@ -10,7 +10,13 @@ import numpy as np
 from weald._base.copies import Copies, find_copies
 from weald._base.fingerprints import hash_rows
 from weald._base.holdout import HoldOut, number_groups, renumbered
-from weald._base.search import Sample, find_group_column, find_time_column, has_telling_name
+from weald._base.search import (
+    Sample,
+    find_group_column,
+    find_sole_difference,
+    find_time_column,
+    has_telling_name,
+)
 from weald._columns.column import CATEGORY, DATE, DURATION, NUMBER, ORDERED, Column
 from weald._columns.errors import TableError, TableWarning
 from weald._columns.inputs import TableLike
@@ -29,6 +35,9 @@ class Ties:
     copies: Copies | None = None
     group_column: str | None = None
     time_column: str | None = None
+    sole_difference: str | None = (
+        None  # the one column in which a group's rows differ, if that is what ties them
+    )
     found: tuple[str, ...] = ()  # of "groups" and "time", those that were not given
     identifier: int | None = None  # the position of a column that says only which group a row is in
 
@@ -72,7 +81,12 @@ class Ties:
     def findings(self) -> list[str]:
         """What was found, in words, and how to overrule it."""
         lines = []
-        if "groups" in self.found:
+        if self.sole_difference is not None:
+            lines.append(
+                f"Many rows differ from another only in {self.sole_difference!r}, so they are held out "
+                "together. If the rows to come will be as like them, pass groups=False."
+            )
+        elif "groups" in self.found:
             unused = "" if self.identifier is None else ", and the column is not learned from"
             lines.append(
                 f"Rows with the same {self.group_column!r} go together, so they are held out together"
@@ -95,7 +109,7 @@ def find_ties(
     X: TableLike, table: Matrix, columns: Sequence[Column], targets: Targets, groups: Tie, time: Tie
 ) -> Ties:
     """`table` is X as numbers. `columns` describes it, or is empty if none is to be searched."""
-    found = []
+    found, differing = [], None
     group_at, time_at = _position(X, columns, groups, "groups"), _position(X, columns, time, "time")
     if columns:
         table = _without_row_names(table, columns)
@@ -108,10 +122,17 @@ def find_ties(
         has_time = time_at is not None or not (time is None or time is False)
         if groups is None and (group_at := find_group_column(sample, columns, has_time)) is not None:
             found.append("groups")
+        elif (
+            groups is None
+            and not has_time
+            and (differing := find_sole_difference(sample, columns)) is not None
+        ):
+            found.append("groups")
+            groups = renumbered(hash_rows(np.delete(table, differing, axis=1), targets.values))
 
     n_rows = table.shape[0]
     if group_at is not None:
-        groups = _filled(_cells(X, group_at)) if "groups" in found else _cells(X, group_at)
+        groups = _filled(_cells(X, group_at))
     numbers = None if groups is False else number_groups(groups, n_rows)
     ranks = None
     if time_at is not None:
@@ -126,6 +147,7 @@ def find_ties(
         copies=find_copies(table, targets, [each for each in (numbers, ranks) if each is not None]),
         group_column=None if group is None else group.name,
         time_column=None if time_at is None else columns[time_at].name,
+        sole_difference=None if differing is None else columns[differing].name,
         found=tuple(found),
         identifier=None if is_input else group_at,
     )

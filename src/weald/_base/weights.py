@@ -7,6 +7,7 @@ from weald._engine.targets import Targets
 
 _FEW_ROWS = 20  # or a tenth of the rows
 _MOST_CUT = 400  # rows, or a third of them. A score on so many is good to about 0.02.
+_STANDARD_ERRORS = 4.0
 _ONE_ROW = 0.005  # the part of the whole weight that any row may keep
 _STANDS_OUT = 4.0  # times the weight of a lighter row
 
@@ -40,6 +41,20 @@ def truncated(weights: Array | None, targets: Targets) -> Array | None:
     for label in np.unique(labels[weights > cap]):
         caps[label] = max(cap, np.median(weights[labels == label]))
     return weights.clip(max=caps[labels])
+
+
+def for_scoring(weights: Array | None, targets: Targets, predictions: Array) -> Array | None:
+    """Truncated, so that a score is no matter of luck; unless the heavy rows are clearly predicted worse."""
+    if weights is None or not weights.any():
+        return weights
+    cut = truncated(weights, targets)
+    if cut is None or np.array_equal(cut, weights):
+        return weights
+    truth = targets.values == np.arange(targets.width) if targets.n_classes else targets.values
+    errors = ((predictions - truth) ** 2).sum(axis=1)
+    excess = np.average(errors, weights=weights) - np.average(errors, weights=cut)
+    n_effective = weights.sum() ** 2 / (weights**2).sum()
+    return weights if excess > _STANDARD_ERRORS * errors.std() / n_effective**0.5 else cut
 
 
 def usable_weights(weights: Array | None) -> tuple[Array | None, Array | None]:

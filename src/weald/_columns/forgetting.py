@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from weald._columns.column import CATEGORY, EMPTY, Column
+from weald._columns.column import EMPTY, ORDERED, Column
 from weald._columns.inputs import Inputs
 from weald._columns.schema import Schema
 from weald._engine.buffers import Array, Matrix
 from weald._engine.categories import read_codes
 
+_LONGEST_SCALE = 50  # ordered categories such as sizes or grades, which are no row's own text
 _LARGE_PART = 0.05  # of the rows. A label as common as that is no one-off, though a single group has it.
 
 
@@ -20,7 +21,8 @@ def without_one_off_labels(X: Matrix, inputs: Inputs, groups: Array | None = Non
         return X, inputs
     columns, given = list(inputs.schema.columns), X
     for position, column in enumerate(columns):
-        if column.kind != CATEGORY or not isinstance(column.levels[0], str):
+        is_scale = column.kind == ORDERED and len(column.levels) <= _LONGEST_SCALE
+        if is_scale or not (column.levels and isinstance(column.levels[0], str)):
             continue
         codes = read_codes(X[:, position], np.array(len(column.levels)))
         if not (recurs := _recurs(codes, len(column.levels), groups)).all():

@@ -19,7 +19,7 @@ _SUBJECT = re.compile(
     r"|person|player|respondent|session|speaker|student|subject|user|visitor)"
     r"(id|uuid|key|no|nr|nbr|num|number|code|name|#)?"
 )
-_TIME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp)$)|[a-z](Date|Timestamp)$")
+_TIME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp)$|^(time|epoch)$)|[a-z](Date|Timestamp)$")
 
 
 def name_key(name: str) -> str:

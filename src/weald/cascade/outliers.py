@@ -15,9 +15,9 @@ from weald._engine.targets import Targets
 from weald.cascade.members.forest import ForestMember
 from weald.forest.forests import RandomForestRegressor
 
-_BULK = 0.98  # the quantile of the distances from the median within which a target is ordinary
+_BULK = 0.95  # the quantile of the distances from the median within which a target is ordinary
 _FAR = 10.0  # times as far out as the bulk's edge, and as the row's held-out prediction
-_FEWEST_ROWS = 50
+_FEWEST_ROWS = 10
 _TREES = 20
 _GAP = 3.0
 _MOST_SHIFT = 0.25  # of the mean absolute error
@@ -46,7 +46,7 @@ def _tamed(data: Dataset, values: Array, random: RandomState, n_jobs: int | None
     compressed = replace(data, targets=Targets.numbers(np.arcsinh(offsets / unit)))
     forest = ForestMember(RandomForestRegressor(_TREES), loss="squared_error", n_jobs=n_jobs)
     expected = unit * np.sinh(forest.cross_fit(compressed, random)[:, 0])
-    is_wild = (np.abs(offsets) > edge) & (np.abs(offsets) > _FAR * np.abs(expected))
+    is_wild = (np.abs(offsets) > _GAP * edge) & (np.abs(offsets) > _FAR * np.abs(expected))
     tame = np.where(is_wild, median + offsets.clip(-edge, edge), values)
     if np.abs(offsets[is_wild]).min(initial=np.inf) > _GAP * np.abs(offsets[~is_wild]).max():
         return tame

@@ -261,7 +261,8 @@ class CrossValidation:
             deal = (
                 holdout.splits if data.ties.groups is None and data.ties.copies else holdout.shuffled_splits
             )
-            splits = [split for _ in range(self.repeats) for split in deal(int(self.cv), random)]
+            n_folds = min(int(self.cv), holdout.n_units) if "groups" in data.ties.found else int(self.cv)
+            splits = [split for _ in range(self.repeats) for split in deal(n_folds, random)]
         return [Split(train, data.ties.without_copies(test)) for train, test in splits]
 
     def inner(self, data: LabelledTable, outer: list[Split]) -> list[list[Split]]:

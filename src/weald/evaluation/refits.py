@@ -1,7 +1,7 @@
 """Scoring any model on its own training table, by clones that are fitted on a part of it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from weald._base.estimators import ValidatedEstimator
 from weald._base.metrics import metrics_for, score_each
 from weald._base.ties import Ties
 from weald._base.validation import Scores, mean_scores
-from weald._base.weights import truncated
+from weald._base.weights import for_scoring, truncated
 from weald._columns.errors import expecting_new_labels
 from weald._columns.inputs import TableLike
 from weald._engine.buffers import Array
@@ -83,10 +83,10 @@ class TiedTable:
                 return
 
     def scores(self, rows: Array, predictions: Array) -> Scores:
-        weights = truncated(self.weights, self.targets)
+        targets = replace(self.targets, values=self.targets.values[rows])
+        weights = None if self.weights is None else for_scoring(self.weights[rows], targets, predictions)
         metrics = metrics_for("classification" if self.targets.n_classes else "regression")
-        truth = self.targets.values[rows, 0]
-        return score_each(metrics, truth, predictions, None if weights is None else weights[rows])
+        return score_each(metrics, targets.values[:, 0], predictions, weights)
 
     def commonest_class_accuracy(self) -> float:
         """On the rows that the scores are of."""

@@ -334,14 +334,14 @@ class WeightedForestClassifier(
     def _scores_on_later_rows(self, data: Dataset, random: RandomState) -> list[Scores]:
         """Of smaller copies that learn from earlier rows only."""
         scores = []
+        if data.time is not None and data.weights is not None:
+            data = data.take(np.flatnonzero(data.weights))
         for split in data.holdout.later_splits():
-            earlier, later = data.take(split.train), data.take(split.test)
-            if earlier.weights is None or earlier.weights.any():
-                forest = self._unweighted_forest()
-                forest.n_estimators, forest.verbose = max(round(_EARLIER_TREES * forest.n_estimators), 1), 0
-                voting = self._grow(forest, earlier, random)
-                ensemble = self._learn(voting, voting.weights, random).ensemble
-                scores.append(later.scores(ensemble.predict(later.X, voting.n_jobs)))
+            forest, later = self._unweighted_forest(), data.take(split.test)
+            forest.n_estimators, forest.verbose = max(round(_EARLIER_TREES * forest.n_estimators), 1), 0
+            voting = self._grow(forest, data.take(split.train), random)
+            ensemble = self._learn(voting, voting.weights, random).ensemble
+            scores.append(later.scores(ensemble.predict(later.X, voting.n_jobs)))
         return scores
 
     def predict_proba(self, X: TableLike) -> Array:

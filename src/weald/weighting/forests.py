@@ -129,7 +129,7 @@ def grow_voting_forest(
     sampler = forest.sampler_ = _sampler(forest, data, for_trees, votes == "out_of_bag")
 
     tree = forest.make_tree()
-    if sampler.row_weights is not None:
+    if sampler.row_weights is not None and np.ptp(sampler.row_weights[sampler.row_weights > 0]):
         # A row that a weighted draw would hardly ever take must not get a leaf of its own.
         least = max(tree.min_weight_fraction_leaf, _LIGHTEST_LEAF / np.count_nonzero(sampler.row_weights))
         tree = replace(tree, min_weight_fraction_leaf=least, match_sklearn=False)
@@ -157,10 +157,10 @@ def _sampler(
     forest: ForestClassifier, data: Dataset, weights: Array, must_leave_out: bool
 ) -> AllRows | Bootstrap | GroupBootstrap:
     weights = _with_class_weights(weights, forest.class_weight, data, forest.classes_)
-    uneven = weights if np.ptp(weights) else None
+    own = weights if np.ptp(weights) else None
     if not (forest.bootstrap or must_leave_out):
-        return AllRows(len(data), uneven)
-    return data.holdout.bootstrap(count_draws(forest.max_samples, len(data), None) / len(data), uneven)
+        return AllRows(len(data), own)
+    return data.holdout.bootstrap(count_draws(forest.max_samples, len(data), None) / len(data), own)
 
 
 def adopt_voting_forest(
