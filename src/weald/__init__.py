@@ -7,6 +7,8 @@ from weald._version import __version__ as __version__
 
 if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr__`
     from weald import dask as dask
+    from weald.boosting.estimators import BoostedTreesClassifier as BoostedTreesClassifier
+    from weald.boosting.estimators import BoostedTreesRegressor as BoostedTreesRegressor
     from weald.cascade.estimators import DeepForestClassifier as DeepForestClassifier
     from weald.cascade.estimators import DeepForestRegressor as DeepForestRegressor
     from weald.comparison import compare as compare
@@ -33,6 +35,7 @@ _NAMES = {
     "forest.forests": "RandomForestClassifier RandomForestRegressor ExtraTreesClassifier ExtraTreesRegressor",
     "forest.bagging": "BaggingClassifier BaggingRegressor",
     "forest.conversion": "from_sklearn",
+    "boosting.estimators": "BoostedTreesClassifier BoostedTreesRegressor",
     "cascade.estimators": "DeepForestClassifier DeepForestRegressor",
     "scanning.scanner": "MultiGrainedScanner",
     "weighting.estimator": "WeightedForestClassifier",

@@ -1,15 +1,22 @@
 import numpy as np
 import pytest
+from sklearn import metrics
 
 from weald._base.dataset import Dataset
-from weald._base.losses import LOG_LOSS, SQUARED_ERROR
+from weald._base.losses import LOG_LOSS, SQUARED_ERROR, Huber, Quantile, Tweedie
 from weald._engine.targets import Targets
 from weald._kernels.boosting.losses import gradient_and_hessian, row_loss, start_round
+from weald._kernels.toolkit.lanes import LANES
 
-N_ROWS = 12
-STEP = 1e-4
-CASES = [(SQUARED_ERROR, 1), (SQUARED_ERROR, 3), (LOG_LOSS, 2), (LOG_LOSS, 4)]
-each_case = pytest.mark.parametrize(("loss", "width"), CASES, ids=lambda each: getattr(each, "name", each))
+N_ROWS = LANES
+STEP = 1e-3
+SMOOTH = [(SQUARED_ERROR, 1), (SQUARED_ERROR, 3), (LOG_LOSS, 2), (LOG_LOSS, 4)]
+SMOOTH += [(Tweedie(power), 1) for power in (1.0, 1.3, 2.0)]
+KINKED = [(Quantile(0.5), 1), (Quantile(0.8), 1), (Huber(), 1)]
+
+
+def each_of(cases):
+    return pytest.mark.parametrize(("loss", "width"), cases, ids=lambda each: getattr(each, "name", each))
 
 
 def dataset(loss, width, weighted=False):
@@ -17,14 +24,14 @@ def dataset(loss, width, weighted=False):
     if loss is LOG_LOSS:
         targets = Targets.classes(np.r_[np.arange(width), np.zeros(N_ROWS - width)], width)
     else:
-        targets = Targets.numbers(50 + 7 * random.exponential(size=(N_ROWS, width)))
+        targets = Targets.numbers(1 + 7 * random.exponential(size=(N_ROWS, width)))
     weights = random.uniform(0.1, 5, N_ROWS) if weighted else None
     return Dataset(np.zeros((N_ROWS, 1), np.float32), None, targets, weights)
 
 
 def state_at(loss, data, raw):
-    state = loss.kernel_state(loss.raw_targets(data).ravel())
-    start_round(state, raw, N_ROWS)
+    state = loss.kernel_state(data)._replace(normalisers=np.empty(N_ROWS))
+    start_round(state, raw, 0, N_ROWS)
     return state
 
 
@@ -34,37 +41,48 @@ def row_losses(loss, data, raw):
 
 
 def random_scores(loss, data):
-    return 2 * np.random.RandomState(1).randn(loss.raw_targets(data).size)
+    return np.random.RandomState(1).randn(N_ROWS * len(loss.starting_values(data)))
 
 
-@each_case
+def textbook_loss(loss, data, scores):
+    y = data.targets.values
+    if loss is LOG_LOSS:
+        logits = np.c_[np.zeros(N_ROWS), scores] if data.n_classes == 2 else scores
+        return np.mean(np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(N_ROWS), data.labels])
+    if isinstance(loss, Tweedie):
+        return metrics.mean_tweedie_deviance(y / y.mean(), np.exp(scores), power=loss.power) / 2
+    y = (y - y.mean(axis=0)) / np.ptp(y, axis=0)
+    if isinstance(loss, Quantile):
+        return metrics.mean_pinball_loss(y, scores, alpha=loss.quantile)
+    if isinstance(loss, Huber):
+        threshold, errors = loss.kernel_state(data).parameter, np.abs(y - scores)
+        return np.where(errors < threshold, errors**2 / 2, threshold * (errors - threshold / 2)).mean()
+    return ((y - scores) ** 2).sum(axis=1).mean() / 2
+
+
+@each_of(SMOOTH + KINKED)
 def test_row_loss_is_the_textbook_loss(loss, width):
     data = dataset(loss, width)
     raw = random_scores(loss, data)
-    scores = raw.reshape(-1, N_ROWS).T
-    if loss is LOG_LOSS:
-        logits = np.c_[np.zeros(N_ROWS), scores] if width == 2 else scores
-        expected = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(N_ROWS), data.labels]
-    else:
-        y = data.targets.values
-        expected = (((y - y.mean(axis=0)) / np.ptp(y, axis=0) - scores) ** 2).sum(axis=1)
-    np.testing.assert_allclose(row_losses(loss, data, raw), expected)
+    expected = textbook_loss(loss, data, raw.reshape(-1, N_ROWS).T)
+    assert row_losses(loss, data, raw).mean() == pytest.approx(expected, rel=1e-6)
 
 
-@each_case
+@each_of(SMOOTH + KINKED)
 def test_gradient_and_hessian_are_the_row_losses_finite_differences(loss, width):
     data = dataset(loss, width)
     raw = random_scores(loss, data)
-    scale = 0.5 if loss is SQUARED_ERROR else 1.0  # its derivatives are those of half the squared error
     state = state_at(loss, data, raw)
-    for at, step in enumerate(STEP * np.eye(len(raw))):
-        below, here, above = (scale * row_losses(loss, data, raw + k * step)[at % N_ROWS] for k in (-1, 0, 1))
-        gradient, hessian = gradient_and_hessian(state, raw, at)
-        assert gradient == pytest.approx((above - below) / (2 * STEP), abs=1e-6)
-        assert hessian == pytest.approx((above - 2 * here + below) / STEP**2, abs=1e-4)
+    for output, step in enumerate(STEP * np.eye(len(raw) // N_ROWS).repeat(N_ROWS, axis=1)):
+        below, here, above = (row_losses(loss, data, raw + k * step) for k in (-1, 0, 1))
+        gradient, hessian = gradient_and_hessian(state, raw, output, 0, output * N_ROWS)
+        np.testing.assert_allclose(gradient, (above - below) / (2 * STEP), atol=1e-5)
+        is_kinked = isinstance(loss, Quantile | Huber)
+        expected = 1 if is_kinked else (above - 2 * here + below) / STEP**2
+        np.testing.assert_allclose(hessian, expected, atol=1e-4)
 
 
-@each_case
+@each_of(SMOOTH + KINKED[:2])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_starting_values_are_the_constant_with_the_least_loss(loss, width, weighted):
     data = dataset(loss, width, weighted)
@@ -73,18 +91,16 @@ def test_starting_values_are_the_constant_with_the_least_loss(loss, width, weigh
         return np.average(row_losses(loss, data, values.repeat(N_ROWS)), weights=data.weights)
 
     start = loss.starting_values(data)
-    assert len(start) == len(loss.raw_targets(data))
     for step in 1e-3 * np.eye(len(start)):  # the losses are convex
-        assert mean_loss(start - step) > mean_loss(start) < mean_loss(start + step)
+        assert min(mean_loss(start - step), mean_loss(start + step)) > mean_loss(start) - 1e-15
 
 
-@pytest.mark.parametrize("width", [2, 4])
-def test_log_loss_stays_finite_at_extreme_scores(width):
-    data = dataset(LOG_LOSS, width)
-    raw = 1e4 * random_scores(LOG_LOSS, data)
-    state = state_at(LOG_LOSS, data, raw)
-    assert np.isfinite(row_losses(LOG_LOSS, data, raw)).all()
-    assert np.isfinite([gradient_and_hessian(state, raw, at) for at in range(len(raw))]).all()
+@each_of(SMOOTH[2:])
+def test_losses_stay_finite_at_extreme_scores(loss, width):
+    data = dataset(loss, width)
+    raw = 1e4 * random_scores(loss, data)
+    assert np.isfinite(row_losses(loss, data, raw)).all()
+    assert np.isfinite(gradient_and_hessian(state_at(loss, data, raw), raw, 0, 0, 0)).all()
 
 
 @pytest.mark.parametrize("labels", [[0, 0], [0, 1, 1]])

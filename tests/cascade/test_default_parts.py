@@ -11,7 +11,8 @@ from weald import DeepForestClassifier, DeepForestRegressor
 from weald._base.blending import fit_blend
 from weald._base.dataset import Dataset
 from weald._engine.targets import Targets
-from weald.cascade.members import booster, kernel_ridge
+from weald.boosting import training
+from weald.cascade.members import kernel_ridge
 
 SEED = 0
 NEW = 1000  # the last so many rows of a table are for testing
@@ -126,13 +127,13 @@ def test_boosted_stops_before_it_learns_noise(random):
 
 def test_boosters_share_the_rounds_that_are_best_over_all_folds(random, monkeypatch):
     """A length for each fold would flatter its held-out predictions."""
-    calls, best_rounds = [], booster.best_rounds
+    calls, best_rounds = [], training.best_rounds
 
-    def noting_losses(boosters):
-        calls.append([each.losses for each in boosters])
-        return best_rounds(boosters)
+    def noting_losses(curves):
+        calls.append(curves)
+        return best_rounds(curves)
 
-    monkeypatch.setattr(booster, "best_rounds", noting_losses)
+    monkeypatch.setattr(training, "best_rounds", noting_losses)
     X = random.randn(300 + NEW, 6)
     y = X[:, 0] + random.randn(len(X))
     model = alone("boosted", X, y)

@@ -14,7 +14,7 @@ from weald._base import dataset
 from weald._base.blending import cross_blend, fit_blend
 from weald._base.calibration import fit_calibration
 from weald._engine.targets import Targets
-from weald.cascade.outliers import with_tame_targets
+from weald.boosting.outliers import with_tame_targets
 from weald.io.tables import TableWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::weald.io.tables.TableWarning")

@@ -40,6 +40,8 @@ def assert_same_trees(model, local):
         weald.BaggingClassifier(max_features=0.7),
         weald.DecisionTreeClassifier(),
         weald.WeightedForestClassifier(),
+        weald.BoostedTreesClassifier(),
+        weald.BoostedTreesRegressor("quantile", n_estimators=20),
         weald.DeepForestClassifier(),
         weald.DeepForestRegressor(),
     ],

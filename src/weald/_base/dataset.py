@@ -42,6 +42,7 @@ class Dataset:
     copy_counts: Array | None = None  # as `Copies.counts`
     score_weights: Array | None = None  # of the samples alone, and not truncated
     score_targets: Array | None = None  # the true ones, where wild targets were cut back to learn from
+    constraints: Array | None = None  # by column, if any has a monotonic one
     draw_factors: Array | None = None  # adaptive weights that multiply a row's chance to be drawn
     split_weights: Array | None = None  # adaptive weights in the split criterion: small whole numbers
 
@@ -150,11 +151,17 @@ class Dataset:
         taken = {name: values[rows] for name, values in by_row.items() if values is not None}
         groups = self.holdout.take(rows).groups
         groups = groups if groups is not None and groups.any() else None
-        return Dataset(self.X[rows], self.n_levels, targets, groups=groups, **taken)
+        return Dataset(
+            self.X[rows], self.n_levels, targets, groups=groups, constraints=self.constraints, **taken
+        )
 
     def with_columns(self, columns: Array) -> "Dataset":
         n_levels = None if self.n_levels is None else np.pad(self.n_levels, (0, columns.shape[1]))
-        return replace(self, X=append_columns(self.X, columns), n_levels=n_levels)
+        constraints = self.constraints
+        if constraints is not None:  # they are predictions, which a constrained model must follow
+            signs = np.resize([-1, 1] if self.n_classes else [1], columns.shape[1])
+            constraints = np.append(constraints, signs).astype(np.int8)
+        return replace(self, X=append_columns(self.X, columns), n_levels=n_levels, constraints=constraints)
 
     def sampler_in_bags(self, bags: Sampler, fraction: float = 1.0) -> Sampler:
         """Gives each tree the rows of its bag, with their weights."""

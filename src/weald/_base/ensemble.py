@@ -47,8 +47,9 @@ def weighted_sums(
 class TreeEnsemble(Saveable, saved_as="tree_ensemble"):
     """Predicts `link(base_score + scale * sum of the leaves' values / n_averaged)`.
 
-    The link is "identity", "softmax", "logit" (of the second of two classes) or a calibration. With `weights`
-    the trees vote for classes instead: softly under a calibration, and with one vote a leaf under "softmax".
+    The link is "identity", "log", "softmax", "logit" (of the second of two classes) or a calibration.
+    With `weights` the trees vote for classes instead: softly under a calibration, and with one vote a leaf
+    under "softmax".
     """
 
     outputs: list[Trees]  # side by side: a forest has one entry, a booster one for each score
@@ -64,7 +65,7 @@ class TreeEnsemble(Saveable, saved_as="tree_ensemble"):
         "weights": Field("weights", array("f", 2) | NONE),
         "scale": Field("scale", FLOATS | NONE),
         "base_score": Field("base_score", FLOATS | NONE),
-        "link": Field("link", one_of("identity", "softmax", "logit") | instance(Calibration)),
+        "link": Field("link", one_of("identity", "log", "softmax", "logit") | instance(Calibration)),
     }
 
     @classmethod
@@ -82,7 +83,9 @@ class TreeEnsemble(Saveable, saved_as="tree_ensemble"):
         require(sized and (self.link != "logit" or n_scores == 1), "trees do not fit their outputs")
         if self.weights is not None:
             fit = self.weights.dtype == np.float64 and self.weights.shape == (len(self.trees), n_scores)
-            require(fit and self.link not in ("identity", "logit"), "the vote weights do not fit the trees")
+            require(
+                fit and self.link not in ("identity", "log", "logit"), "the vote weights do not fit the trees"
+            )
         if isinstance(self.link, Calibration):
             fit = self.weights is not None and self.weights.min() >= 0 and self.link.n_classes == n_scores
             require(fit, "the calibration does not fit the vote weights")
@@ -120,6 +123,8 @@ class TreeEnsemble(Saveable, saved_as="tree_ensemble"):
             raw += self.base_score
         if self.link == "logit":
             raw = np.hstack([np.zeros_like(raw), raw])
+        if self.link == "log":
+            return np.exp(raw)
         return raw if self.link == "identity" else softmax(raw, axis=1)
 
     def feature_importances(self) -> Array:
@@ -130,6 +135,13 @@ class TreeEnsemble(Saveable, saved_as="tree_ensemble"):
             return np.zeros(trees.n_features)
         importances = np.mean(each, axis=0)
         return importances / importances.sum()
+
+    def gains(self) -> Array:
+        """Each column's part in how much a booster's splits lowered its loss."""
+        n_features, gains = self.outputs[0].n_features, 0.0
+        for tree in (expand(tree) for trees in self.outputs for tree in trees if len(tree.nodes) > 1):
+            gains += tree.importances(n_features, normalize=False).clip(0) * tree.weighted_n_node_samples[0]
+        return gains / np.sum(gains) if np.any(gains) else np.zeros(n_features)
 
     @cached_property
     def _is_plain_mean(self) -> bool:

@@ -10,6 +10,7 @@ from sklearn.utils import Tags, assert_all_finite, column_or_1d
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
+from weald._base.constraints import by_position, checked_constraints
 from weald._base.dataset import Dataset, by_rows
 from weald._base.fingerprints import RowFingerprints, hash_rows
 from weald._base.parameters import with_class_weights
@@ -118,7 +119,13 @@ class TableEstimator(Estimator):
         return self.inputs_.prepare(self, X)
 
     def _learn_dataset(
-        self, X: TableLike, y: TableLike, sample_weight: ByRow, groups: Tie, time: Tie
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: ByRow,
+        groups: Tie,
+        time: Tie,
+        looks_for_copies: bool = True,
     ) -> tuple[Dataset, Ties]:
         """Learn the columns, and the classes or outputs. Rows that add nothing are dropped."""
         table, self.inputs_ = learn_inputs(self, X, getattr(self, "categorical_features", None))
@@ -129,14 +136,18 @@ class TableEstimator(Estimator):
             targets = Targets.classes(labels, len(self.classes_))
         else:
             targets = regression_targets(y)
+            self._check_amounts(targets)
             self.n_outputs_ = targets.n_outputs
-        table, ties = self._learn_ties(X, by_rows(table), targets, groups, time)
+        table, ties = self._learn_ties(X, by_rows(table), targets, groups, time, looks_for_copies)
         self.row_fingerprints_ = RowFingerprints.of(hash_rows(table, targets.values))
         weights = check_weights(sample_weight, len(y))
         data = self._weighted_dataset(table, y, targets, weights, ties)
         rows, weights = usable_weights(data.weights)
         data = data if rows is None else data.take(rows)
         return replace(data, weights=weights, score_weights=uneven(data.score_weights)), ties
+
+    def _check_amounts(self, targets: Targets) -> None:
+        """Refuse a regression's targets, while rows still have their numbers."""
 
     def _columns(self, table: Matrix) -> list[Column]:
         """Empty for a sparse table, which may have millions and holds no identifier or date."""
@@ -145,10 +156,16 @@ class TableEstimator(Estimator):
         return (self.inputs_.schema or Schema.of_numbers(model_names(self))).columns
 
     def _learn_ties(
-        self, X: TableLike, table: Matrix, targets: Targets, groups: Tie, time: Tie
+        self,
+        X: TableLike,
+        table: Matrix,
+        targets: Targets,
+        groups: Tie,
+        time: Tie,
+        looks_for_copies: bool = True,
     ) -> tuple[Matrix, Ties]:
         """What ties the rows, and the table without what only identifies them."""
-        ties = find_ties(X, table, self._columns(table), targets, groups, time)
+        ties = find_ties(X, table, self._columns(table), targets, groups, time, looks_for_copies)
         if ties.identifier is not None:
             table, self.inputs_ = without_column(table, self.inputs_, model_names(self), ties.identifier)
         table, self.inputs_ = without_one_off_labels(table, self.inputs_, ties.sources)
@@ -175,7 +192,15 @@ class TableEstimator(Estimator):
             time=ties.time,
             copy_counts=None if ties.copies is None else ties.copies.counts,
             score_weights=score_weights,
+            constraints=self._constraints(targets),
         )
+
+    def _constraints(self, targets: Targets) -> Array | None:
+        if (given := by_position(getattr(self, "monotonic_cst", None), self)) is None:
+            return None
+        if not np.any(given) and np.shape(given) == (self.n_features_in_,):
+            return None
+        return checked_constraints(given, self.n_features_in_, self.inputs_.n_levels, targets)
 
 
 class TableReader(TableEstimator):

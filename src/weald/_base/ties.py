@@ -106,12 +106,18 @@ class Ties:
 
 
 def find_ties(
-    X: TableLike, table: Matrix, columns: Sequence[Column], targets: Targets, groups: Tie, time: Tie
+    X: TableLike,
+    table: Matrix,
+    columns: Sequence[Column],
+    targets: Targets,
+    groups: Tie,
+    time: Tie,
+    looks_for_copies: bool = True,
 ) -> Ties:
     """`table` is X as numbers. `columns` describes it, or is empty if none is to be searched."""
     found, differing = [], None
     group_at, time_at = _position(X, columns, groups, "groups"), _position(X, columns, time, "time")
-    if columns:
+    if columns and looks_for_copies:
         table = _without_row_names(table, columns)
     if columns and (groups is None or time is None):
         distinct = np.unique(hash_rows(table, targets.values), return_index=True)[1]
@@ -141,10 +147,11 @@ def find_ties(
         ranks = _rank_times(time, n_rows)
     group = None if group_at is None else columns[group_at]
     is_input = group and "groups" in found and group.kind != CATEGORY and not has_telling_name(group)
+    labels_of_rows = [each for each in (numbers, ranks) if each is not None]
     return Ties(
         groups=numbers,
         time=ranks,
-        copies=find_copies(table, targets, [each for each in (numbers, ranks) if each is not None]),
+        copies=find_copies(table, targets, labels_of_rows) if looks_for_copies else None,
         group_column=None if group is None else group.name,
         time_column=None if time_at is None else columns[time_at].name,
         sole_difference=None if differing is None else columns[differing].name,

@@ -1,78 +1,73 @@
 """Gradient boosting on binned columns. A booster's trees are stored and walked like any others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald._engine.buffers import LARGEST_FLOAT32, Array, aligned, flat, starts
-from weald._engine.categories import UNSEEN, read_codes
-from weald._engine.samples import spread_rows
+from weald._engine.buffers import Array, aligned, flat, starts
 from weald._engine.scramble import scramble
 from weald._engine.trees import Trees
-from weald._kernels.boosting.losses import LossState
+from weald._kernels.boosting.losses import QUANTILE, SOFTMAX, LossState
 from weald._kernels.boosting.rounds import boost
-from weald._kernels.boosting.state import SPLIT, Bins, Booster, BoostingParameters, GrownTrees, Workspace
+from weald._kernels.boosting.state import (
+    EXTENT,
+    MOST_CELLS,
+    N_PARTS,
+    SHARD_SUMS,
+    SPLIT,
+    Bins,
+    Booster,
+    BoostingParameters,
+    GrownTrees,
+    Workspace,
+)
 from weald._kernels.nodes import NODE
 from weald._kernels.toolkit.lanes import LANES
+from weald._kernels.toolkit.threads import BROKEN, Team, make_team
 
-MAX_TOTAL_BINS = 2**16
-MAX_CATEGORIES = 255  # of a categorical column
-_SAMPLED_ROWS = 2**16
-_ROUNDS_AT_ONCE = 10
+SHARD_ROWS = 2**14  # at most. A table of up to two shards' worth is a single one, and has one thread.
+_SHARDS_TOGETHER = 8  # their number is a multiple, so that two, four or eight threads get as many each
+_MOST_ROUNDS_AT_ONCE = 10
+_CELLS_AT_ONCE = 2**29  # rounds x outputs x rows x columns; between calls, Ctrl-C takes effect
 _PATIENCE = 0.15  # a booster stops once this fraction of its rounds has gained less than the tolerance
+_LEAST_PATIENCE = 1.9  # rounds times the learning rate
 _TOLERANCE = 3e-4  # as a fraction of the loss
 _SOLVED = 1e-3  # of the first loss
 
 
-def _edges(values: Array, max_bins: int) -> Array:
-    """The threshold after each bin: halfway between values, with about as many rows in each bin."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    lasts = np.arange(len(distinct) - 1)
-    if len(distinct) > max_bins:
-        # A very common value would otherwise use up the bins of all the others.
-        ends = np.cumsum(np.minimum(counts, counts.sum() / max_bins))
-        lasts = np.unique(ends.searchsorted(ends[-1] * np.arange(1, max_bins) / max_bins))
-        lasts = lasts[lasts < len(distinct) - 1]
-    halfway = (distinct[lasts].astype(np.float64) + distinct[lasts + 1]) / 2
-    return np.append(halfway, LARGEST_FLOAT32)  # only NaN lies past the last
+def padded_to_lanes(by_row: Array) -> Array:
+    """Flat float64, with zeros after each output's rows."""
+    by_row = np.atleast_2d(by_row)
+    padded = np.zeros((len(by_row), -(-by_row.shape[1] // LANES) * LANES))
+    padded[:, : by_row.shape[1]] = by_row
+    return padded.reshape(-1)
 
 
-def bin_table(X: Array, n_levels: Array, max_bins: int) -> Bins:
-    """Columns with `n_levels` above 2, and at most MAX_CATEGORIES, hold categories."""
-    is_categorical, sample = n_levels > 2, spread_rows(len(X), _SAMPLED_ROWS)
-    edges = [
-        np.arange(count) + 0.5 if count > 2 else _edges(values[sample], max_bins)
-        for values, count in zip(X.T, n_levels, strict=True)
-    ]
-    n_bins = np.array([len(each) for each in edges])
-    firsts = starts((n_bins // LANES + 1) * LANES)
-    if firsts[-1] > MAX_TOTAL_BINS:
-        raise ValueError(f"These {X.shape[1]} columns need more than {MAX_TOTAL_BINS:,} bins.")
-    cells, thresholds = np.empty(X.shape[::-1], np.uint16), np.full(firsts[-1], LARGEST_FLOAT32)
-    for j, (values, own) in enumerate(zip(X.T, edges, strict=True)):
-        places = read_codes(values, n_bins[j]) if is_categorical[j] else own.searchsorted(values)
-        cells[j] = np.where(places == n_bins[j], firsts[j + 1] - 1, firsts[j] + places)
-        thresholds[firsts[j] : firsts[j] + n_bins[j]] = own
-    return Bins(flat(cells.T), flat(cells), firsts, n_bins, flat(is_categorical, np.int64), thresholds)
+def count_shards(n_rows: int) -> int:
+    if n_rows <= 2 * SHARD_ROWS:
+        return 1
+    return -(-n_rows // (SHARD_ROWS * _SHARDS_TOGETHER)) * _SHARDS_TOGETHER
 
 
 class BoosterTrees(NamedTuple):
-    """A booster's trees, by round and output, and its held-out loss before each round."""
+    """A booster's trees, by round and output, and its held-out losses before each round."""
 
     nodes: Array  # rounds x outputs x most nodes, like `values`
     values: Array
     sizes: Array
     places: Array  # rounds x outputs x category slots
-    losses: Array
+    losses: Array  # rounds x parts
 
-    def trees(self, bins: Bins, output: int, n_rounds: int) -> Trees:
+    def trees(self, bins: Bins, n_features: int, output: int, n_rounds: int) -> Trees:
         own = slice(n_rounds), output
         sizes = self.sizes[own]
         used, firsts = np.arange(self.nodes.shape[2]) < sizes[:, None], starts(sizes)
         values = self.values[own][used][:, None]
-        trees = Trees.pack(self.nodes[own][used], firsts, values, firsts, len(bins.n_bins), in_preorder=False)
+        trees = Trees.pack(self.nodes[own][used], firsts, values, firsts, n_features, in_preorder=False)
         columns = np.flatnonzero(bins.is_categorical)
         slots, places = starts(bins.n_bins[columns] + 1), flat(self.places[own], np.int32)
         return replace(trees, category_columns=columns, category_starts=slots, category_places=places)
@@ -80,87 +75,142 @@ class BoosterTrees(NamedTuple):
 
 @dataclass(kw_only=True)
 class BoostingJob:
-    """For each fold's number, a booster that learns from the other folds until that one stops gaining."""
+    """For each number, a booster that leaves out some folds, and goes on until those stop gaining."""
 
     bins: Bins
     parameters: BoostingParameters
-    loss_state: Callable[[Array], LossState]  # of the flat targets
-    targets: Array  # outputs x rows
+    loss: LossState  # without normalisers
     starting_values: Array  # by output
-    weights: Array  # by row, with a mean of 1
-    folds: Array
-    seeds: Array  # by fold
+    weights: Array  # by row, with a mean of 1; like the next
+    held_out_weights: Array
+    folds: Array  # by row
+    held_out: Sequence[Sequence[int]]  # by booster: at most N_PARTS folds. With none it does all rounds.
+    seeds: Array  # by booster
     max_rounds: int
+    n_threads: int = 1  # inside a tree
+    advance: Callable[[int], None] | None = None  # is told of rounds that are done or need no doing
     abandoned: bool = False
 
-    def __call__(self, folds: Array) -> list[BoosterTrees]:
-        return [self._boost(fold) for fold in folds]
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's worker has one thread for a task, and nobody to tell."""
+        return vars(self) | {"n_threads": 1, "advance": None}
+
+    def __call__(self, numbers: Array) -> list[BoosterTrees]:
+        return [self._boost(number) for number in numbers]
 
     def abandon(self) -> None:
         self.abandoned = True
 
-    def _boost(self, fold: int) -> BoosterTrees:
-        held_out = self.folds == fold
-        booster = Booster(
-            weights=flat(self.weights, np.float64),
-            n_train=int((~held_out).sum()),
-            rows=flat(np.argsort(held_out, kind="stable"), np.int32),
-            raw=self.starting_values.repeat(len(self.folds)),
-            stream=scramble(self.seeds[[fold]]).view(np.int64),
+    def _boost(self, number: int) -> BoosterTrees:
+        team = make_team(min(self.n_threads, count_shards(self.bins.n_rows)))
+        booster, advance = self._booster(self.held_out[number], len(team)), self.advance or (lambda _: None)
+        loss = self.loss._replace(
+            normalisers=np.empty(len(booster.weights) if self.loss.kind == SOFTMAX else 0)
         )
-        loss, workspace = self.loss_state(flat(self.targets, np.float64)), self._workspace()
+        workspaces = [self._workspace(booster, self.seeds[number]) for _ in team]
+        n_cells = (len(self.bins.by_row) or len(self.bins.stored_cells)) * len(self.starting_values)
+        step = int(np.clip(_CELLS_AT_ONCE // (n_cells + 1), 1, _MOST_ROUNDS_AT_ONCE))
         parts, losses = [], np.empty(0)
-        while not (self.abandoned or len(losses) >= self.max_rounds or _has_stalled(losses)):
-            parts.append(self._rounds(loss, booster, workspace))
-            losses = np.append(losses, parts[-1].losses)
-        return BoosterTrees(*map(np.concatenate, zip(*parts, strict=True)))
+        with _together(team) as run:
+            while not (self.abandoned or len(losses) >= self.max_rounds or self._has_stalled(number, losses)):
+                parts.append(trees := self._space_for(min(step, self.max_rounds - len(losses))))
+                grown = GrownTrees(*(each.reshape(-1) for each in trees))
+                run(
+                    [
+                        (self.bins, self.parameters, loss, booster, *own, grown)
+                        for own in zip(workspaces, team, strict=True)
+                    ]
+                )
+                losses = np.append(losses, trees.losses.sum(axis=1))
+                advance(len(trees.losses))
+        advance(self.max_rounds - len(losses))
+        return BoosterTrees(*map(np.concatenate, zip(*parts or [self._space_for(0)], strict=True)))
 
-    def _workspace(self) -> Workspace:
-        n_rows, n_cells, n_leaves = len(self.folds), len(self.bins.edges), self.parameters.max_leaf_nodes
+    def _booster(self, folds: Sequence[int], n_threads: int) -> Booster:
+        weights, n_nodes = padded_to_lanes(self.weights), 2 * self.parameters.max_leaf_nodes - 1
+        rows = np.flatnonzero(np.isin(self.folds, folds)) if folds else np.empty(0, np.int64)
+        weights[rows] = 0
+        n_rows, n_shards = len(weights), count_shards(self.bins.n_rows)
+        shard_size = -(-n_rows // (n_shards * LANES)) * LANES
+        n_refitted = n_rows if self.loss.kind == QUANTILE else 0
+        return Booster(
+            weights=weights,
+            raw=self.starting_values.repeat(n_rows),
+            shard_size=shard_size,
+            held_out_rows=rows,
+            held_out_weights=flat(self.held_out_weights[rows], np.float64),
+            held_out_parts=flat(np.searchsorted(folds, self.folds[rows]), np.int64),
+            held_out_starts=rows.searchsorted(np.arange(n_shards + 1) * shard_size),
+            packed=aligned(n_rows, np.int64),
+            partition=np.empty(n_rows, np.int32),
+            extents=np.zeros(n_shards * n_nodes, EXTENT),
+            shard_sums=np.zeros(n_shards, SHARD_SUMS),
+            shard_losses=np.zeros(n_shards * N_PARTS),
+            histograms=aligned(n_threads * self.parameters.max_leaf_nodes * len(self.bins.edges), np.int64),
+            slots=np.zeros(n_threads * n_nodes, np.int64),
+            totals=np.zeros(n_threads, np.int64),
+            candidates=np.zeros(2 * n_threads, SPLIT),
+            residuals=np.empty(n_refitted),
+            residual_weights=np.empty(n_refitted),
+            refitted=np.zeros(n_nodes),
+        )
+
+    def _workspace(self, booster: Booster, seed: Array) -> Workspace:
+        n_cells = len(self.bins.edges)
         return Workspace(
-            packed=np.zeros(n_rows, np.int64),
-            partition=np.empty(n_rows + 1, np.int32),
-            spare=np.empty(n_rows + 1, np.int32),
-            histograms=aligned(n_leaves * n_cells, np.int64),
-            splits=np.zeros(2 * n_leaves, SPLIT),
+            splits=np.zeros(len(booster.refitted), SPLIT),
+            spare=np.empty(booster.shard_size + 1, np.int32),
+            goes_left=np.zeros(MOST_CELLS, np.uint8),
             order=np.arange(n_cells, dtype=np.int32),
             places=np.arange(n_cells, dtype=np.int32),
-            effects=np.empty(n_cells),
-            ordered=aligned(n_cells, np.int64),
+            effects=np.empty(MOST_CELLS),
+            merged=aligned(MOST_CELLS, np.int64),
+            ordered=aligned(MOST_CELLS, np.int64),
             units=np.empty(2),
+            stream=scramble(np.array([seed])).view(np.int64),
         )
 
-    def _rounds(self, loss: LossState, booster: Booster, workspace: Workspace) -> BoosterTrees:
-        bins, shape = self.bins, (_ROUNDS_AT_ONCE, len(self.targets))
+    def _space_for(self, n_rounds: int) -> BoosterTrees:
+        bins, shape = self.bins, (n_rounds, len(self.starting_values))
         nodes = np.zeros((*shape, 2 * self.parameters.max_leaf_nodes - 1), NODE)
-        places = np.empty((*shape, len(bins.edges) if bins.is_categorical.any() else 0), np.int32)
-        values, sizes, losses = np.empty(nodes.shape), np.empty(shape, np.int64), np.empty(_ROUNDS_AT_ONCE)
-        trees = BoosterTrees(nodes, values, sizes, places, losses)
-        grown = GrownTrees(*(each.reshape(-1) for each in trees))
-        boost(bins, self.parameters, loss, booster, workspace, grown)
-        return trees._replace(places=_category_places(bins, places))
+        places = np.empty((*shape, int(bins.is_categorical @ (bins.n_bins + 1))), np.int16)
+        return BoosterTrees(
+            nodes, np.empty(nodes.shape), np.empty(shape, np.int64), places, np.zeros((n_rounds, N_PARTS))
+        )
+
+    def _has_stalled(self, number: int, losses: Array) -> bool:
+        recent = max(int(_PATIENCE * len(losses)), round(_LEAST_PATIENCE / self.parameters.learning_rate), 9)
+        if len(losses) <= recent or not self.held_out[number]:
+            return False
+        gain = losses[:-recent].min() - losses[-recent:].min()
+        return bool(gain <= _TOLERANCE * losses.min() or losses.min() < _SOLVED * losses[0])
 
 
-def _category_places(bins: Bins, by_cell: Array) -> Array:
-    """From each cell's place to a slot for each category and one for NaN, as `Trees` has them."""
-    unseen = np.full((*by_cell.shape[:2], 1), UNSEEN, np.int16)
-    parts = [unseen[..., :0]]
-    for column in np.flatnonzero(bins.is_categorical):
-        first = bins.starts[column]
-        parts += [by_cell[..., first : first + bins.n_bins[column]] - first, unseen]
-    return np.concatenate(parts, axis=2, dtype=np.int16)
+@contextmanager
+def _together(team: list[Team]) -> Iterator[Callable[[list[tuple[Any, ...]]], None]]:
+    """Yields a function that runs the kernel in every thread of the team, each with its own arguments."""
+
+    def take_part(arguments: tuple[Any, ...]) -> None:
+        try:
+            boost(*arguments)
+        except BaseException:
+            team[0].state[BROKEN] = 1  # or the others would wait for this one for ever
+            raise
+
+    def run(by_thread: list[tuple[Any, ...]]) -> None:
+        others = [pool.submit(take_part, arguments) for arguments in by_thread[1:]]
+        take_part(by_thread[0])
+        for other in others:
+            other.result()
+
+    with ThreadPoolExecutor(max(len(team) - 1, 1), "weald") as pool:
+        try:
+            yield run
+        finally:
+            team[0].state[BROKEN] = 1
 
 
-def _has_stalled(losses: Array) -> bool:
-    recent = max(int(_PATIENCE * len(losses)), 2 * _ROUNDS_AT_ONCE - 1)
-    if len(losses) <= recent:
-        return False
-    gain = losses[:-recent].min() - losses[-recent:].min()
-    return bool(gain <= _TOLERANCE * losses.min() or losses.min() < _SOLVED * losses[0])
-
-
-def best_rounds(boosters: list[BoosterTrees]) -> int:
-    """One length for all boosters. A length for each would flatter it on its own fold."""
-    longest = max(len(booster.losses) for booster in boosters)
-    pooled = sum(np.pad(booster.losses, (0, longest - len(booster.losses)), "edge") for booster in boosters)
-    return max(int(np.argmin(pooled)), 1)
+def best_rounds(curves: Sequence[Array]) -> int:
+    """The one length that is best for some folds, from each one's loss before every round."""
+    longest = max(map(len, curves))
+    return max(int(np.argmin(sum(np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves))), 1)

@@ -17,10 +17,9 @@ import numpy as np
 from weald._engine.buffers import Array, Matrix, flat, starts
 from weald._engine.scramble import normals
 from weald._engine.targets import Targets
-from weald._kernels.categories import N_SUMS, sum_by_category
+from weald._kernels.categories import N_SUMS, UNSEEN, sum_by_category
 from weald._kernels.columns import Columns
 
-UNSEEN = -1
 _STANDARD_ERRORS = 1.5  # taken off the estimate of how much categories differ
 _MANY_SINGLETONS = 32  # categories with a single row each; see `_singletons`
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from weald._engine.buffers import Array, Matrix, flat, strided
+from weald._engine.buffers import Array, Matrix, aligned, flat, strided
 from weald._engine.categories import read_codes
 from weald._engine.executors import count_threads, reusing, run_tasks
 from weald._engine.samples import Sampler
@@ -16,6 +16,7 @@ from weald._engine.trees import Trees
 from weald._kernels.keys import LOWEST_KEY
 from weald._kernels.permutation import WALKS_AT_ONCE, PermutedRows, Workspace, walk_permuted
 from weald._kernels.sinks import FEWEST_WALKERS, LISTS_SIZE, Leaves, Sums, mean_of_few
+from weald._kernels.small_trees import ROWS, SmallTrees, sum_small_trees
 from weald._kernels.walk import (
     FOUND_INFINITE,
     FOUND_MISSING,
@@ -33,6 +34,8 @@ _MOST_ROWS_A_BLOCK = 2**14
 _SAFE_SQUARES = 1e38
 _FEW_ROWS = 16
 _WALKS_A_THREAD = 2**15  # fewer do not repay starting one
+_STEPS_A_TASK = 2**21  # splits tried on a block of rows: a few milliseconds
+_MOST_SMALL_COLUMNS = 2**11  # whose keys for a block fit the L2 cache
 EVERY_ROW = np.empty(0, np.uint8)  # in place of the bits from `out_of_bag_mask`
 _NO_CODES = np.empty(0, np.int32)
 INFINITE_INPUT = "Input X contains infinity or a value too large for dtype('float32')."
@@ -140,9 +143,31 @@ def used_columns_only(trees: Trees, X: Matrix) -> tuple[Trees, Matrix]:
 
 def sum_values(trees: Trees, X: Matrix, n_jobs: int | None = None, row_mask: Array = EVERY_ROW) -> Array:
     """Rows x value width: the leaves' values, added in tree order."""
+    trees, X = used_columns_only(trees, X)
+    is_batch = (
+        isinstance(X, np.ndarray) and len(X) >= ROWS and X.shape[1] == trees.n_features <= _MOST_SMALL_COLUMNS
+    )
+    if is_batch and row_mask is EVERY_ROW and trees.as_small is not None:
+        return _sum_small_trees(trees.as_small, X, n_jobs)
     totals = np.zeros((X.shape[0], trees.value_width))
-    walk(*used_columns_only(trees, X), Sums(totals.reshape(-1)), n_jobs, row_mask)
+    walk(trees, X, Sums(totals.reshape(-1)), n_jobs, row_mask)
     return totals
+
+
+def _sum_small_trees(trees: SmallTrees, X: Array, n_jobs: int | None) -> Array:
+    n_rows, (table, row_step, column_step) = len(X), strided(X)
+    totals = np.zeros(-(-n_rows // ROWS) * ROWS)
+    step = ROWS * max(_STEPS_A_TASK // (len(trees.splits) + ROWS * X.shape[1]), 1)
+
+    def add(first: int) -> None:
+        scratch = aligned(ROWS * (1 + 2 * X.shape[1]), np.int32)
+        scratch[:] = 0
+        rows = table[first * row_step :], row_step, column_step, min(step, n_rows - first)
+        if not sum_small_trees(trees, *rows, scratch, totals[first:]):
+            raise ValueError(INFINITE_INPUT)
+
+    run_tasks(add, range(0, n_rows, step), count_threads(n_jobs))
+    return totals[:n_rows, None]
 
 
 def predict_few(kernel: Callable[..., int], trees: Trees, X: Matrix, *extras: Any) -> Array | None:

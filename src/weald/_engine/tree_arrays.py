@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from weald._engine.buffers import Array, flat, starts
-from weald._engine.categories import UNSEEN
 from weald._engine.trees import Trees, column_bits
+from weald._kernels.categories import UNSEEN
 from weald._kernels.nodes import LEAF, NODE
 from weald._kernels.trees import Pruning, class_impurities, list_in_preorder, prune, sum_upwards, trace_paths
 

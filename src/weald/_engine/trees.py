@@ -9,8 +9,10 @@ import numpy as np
 
 from weald._caching import cached_property
 from weald._engine.buffers import Array, GrowableArray, flat, starts
-from weald._engine.categories import UNSEEN
+from weald._engine.small_trees import lay_out
 from weald._engine.table import float_keys
+from weald._kernels.categories import UNSEEN
+from weald._kernels.small_trees import SmallTrees
 from weald._kernels.trees import Packed, pack_nodes
 from weald._kernels.walk import Forest
 
@@ -192,6 +194,10 @@ class Trees:
         if not 0 < 4 * len(used) < self.n_features:
             return None
         return used, self.relinked(used.searchsorted(np.arange(self.n_features)), len(used))
+
+    @cached_property
+    def as_small(self) -> SmallTrees | None:
+        return lay_out(self.for_walking, self.n_features, self.category_places, self.thresholds)
 
     @cached_property
     def for_walking(self) -> Forest:

@@ -4,6 +4,7 @@ from weald._kernels.toolkit.jit import kernel
 from weald._kernels.toolkit.spans import Span, spans, window
 
 N_SUMS = 4
+UNSEEN = -1  # the place, in a tree's order, of a category that counts as missing
 
 
 @kernel

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from weald._base.dataset import Dataset
 from weald._base.losses import LOG_LOSS, Loss
 from weald._columns.preprocessor import UnsuitableTableError
-from weald.cascade.members.base import CrossFitted, Member
+from weald.cascade.members.base import CrossFitted, Member, check_suitable
 from weald.cascade.members.booster import CrossFittedBooster
 from weald.cascade.members.forest import ForestMember
 from weald.cascade.members.kernel_ridge import NystroemRidge
@@ -113,7 +113,10 @@ def auto_members(defaults: Defaults, depth: int, data: Dataset) -> list[str]:
     """The default's members for a level that learns from `data`. Nowhere else is a member left out."""
     few_outputs = defaults.n_outputs <= max(_FEW_OUTPUTS, defaults.n_rows / _ROWS_AN_OUTPUT)
     boosting_pays = few_outputs and defaults.n_columns * defaults.n_outputs <= _MOST_HISTOGRAMS
-    if depth == 0:
+    boosting_pays = boosting_pays and isinstance(data.X, np.ndarray)
+    if data.constraints is not None:  # forests obey by giving up most splits below a constrained one
+        names = ["boosted", "shallow_boosted", "wide"] if depth == 0 else ["shallow_boosted", "random"]
+    elif depth == 0:
         names = ["wide", "rotated", "discriminant", "wide_extra"]
         if defaults.classifies and not _can_take(RotationForest(), data):
             names[1:3] = [
@@ -133,7 +136,7 @@ def auto_members(defaults: Defaults, depth: int, data: Dataset) -> list[str]:
 
 def _can_take(member: Member, data: Dataset) -> bool:
     try:
-        member.check_table(data)
+        check_suitable(member, data)
     except UnsuitableTableError:
         return False
     return True

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
+from weald._base.constraints import CONSTRAINTS, Constraints
 from weald._base.dataset import Dataset, by_rows
 from weald._base.estimators import N_OUTPUTS_FIELD, ProbabilityClassifier, ValidatedEstimator
 from weald._base.losses import LOG_LOSS, SQUARED_ERROR, Loss
@@ -35,11 +36,11 @@ from weald._rules import (
     one_of,
 )
 from weald._saving import Field, require
+from weald.boosting.outliers import with_tame_targets
 from weald.cascade.defaults import Defaults, count_leaf_rows, count_trees, make_member
 from weald.cascade.growing import Stopping, grow_levels
 from weald.cascade.levels import ForwardPass, Level
 from weald.cascade.members.base import Member
-from weald.cascade.outliers import with_tame_targets
 from weald.cascade.screening import WEIGHT_FUNCTIONS, WeightFunction
 from weald.cascade.training import LevelParameters, TrainingState
 from weald.forest.base import CLASSIFIER_CRITERIA, REGRESSOR_CRITERIA
@@ -59,6 +60,7 @@ CASCADE_RULES = {
     "patience": integer(1) | NONE,
     "nested_scores": BOOLEAN | one_of("auto"),
     "time_limit": number("(0.0, inf]") | NONE,
+    "monotonic_cst": CONSTRAINTS,
 }
 _CELLS_A_BLOCK = 2**23  # bounds what prediction holds beside X and the result
 _ROW_RULES = {
@@ -106,6 +108,7 @@ class BaseDeepForest(ValidatedEstimator):
     patience: int | None = None
     nested_scores: bool | str = "auto"
     time_limit: float | None = None
+    monotonic_cst: Constraints = None
     categorical_features: ArrayLike | None = None
     n_jobs: int | None = None
     random_state: Seed = None
@@ -269,6 +272,8 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
         held-out predictions, as the papers do, which is quicker and can flatter them.
     time_limit : float or None
         Seconds. No level but the first is begun that is expected to end later.
+    monotonic_cst : array or dict of 1, -1 and 0, or None
+        The prediction, or the second of two classes' probability, only rises or falls with these columns.
     screening : float, "auto" or None
         Rows whose highest probability reaches this leave the cascade. "auto" lets the most confident rows
         go, as long as they err under `screening_error` times as often as the level does.
@@ -321,6 +326,10 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
     def _level_parameters(self, data: Dataset) -> LevelParameters:
         if self.exit_threshold is not None and self.row_weights is None:
             raise ValueError("exit_threshold is a threshold on adaptive weights, so it needs row_weights.")
+        if data.constraints is not None and (self.screening is not None or self.exit_threshold is not None):
+            raise ValueError(
+                "Rows that leave early would break monotonic_cst. Do without screening and exit_threshold."
+            )
         return replace(super()._level_parameters(data), **{name: getattr(self, name) for name in _ROW_RULES})
 
     def predict_proba(self, X: TableLike) -> Array:

@@ -14,6 +14,7 @@ MODELS = {
     "forest": ("forest.forests:RandomForestClassifier", "forest.forests:RandomForestRegressor"),
     "extra-trees": ("forest.forests:ExtraTreesClassifier", "forest.forests:ExtraTreesRegressor"),
     "weighted": ("weighting.estimator:WeightedForestClassifier", None),
+    "boosted": ("boosting.estimators:BoostedTreesClassifier", "boosting.estimators:BoostedTreesRegressor"),
     "deep": ("cascade.estimators:DeepForestClassifier", "cascade.estimators:DeepForestRegressor"),
 }
 SHARDED_MODELS = ("forest", "extra-trees")  # the others need their table in memory

@@ -7,9 +7,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from numbers import Integral
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from weald._base.constraints import CONSTRAINTS, Constraints, by_position, checked_constraints
 from weald._base.dataset import Dataset
 from weald._base.parameters import Seed
 from weald._engine.buffers import Array
@@ -20,7 +20,7 @@ from weald._engine.searches import UNLIMITED, Settings
 from weald._engine.table import MAX_ROWS
 from weald._engine.targets import Targets
 from weald._engine.trees import Trees
-from weald._rules import ARRAY_LIKE, BOOLEAN, NONE, fraction, integer, number, one_of
+from weald._rules import BOOLEAN, NONE, fraction, integer, number, one_of
 
 TREE_RULES = {
     "splitter": one_of("best", "random"),
@@ -32,7 +32,7 @@ TREE_RULES = {
     "max_leaf_nodes": integer(2) | NONE,
     "min_impurity_decrease": number("[0.0, inf)"),
     "ccp_alpha": number("[0.0, inf)"),
-    "monotonic_cst": ARRAY_LIKE | NONE,
+    "monotonic_cst": CONSTRAINTS,
     "match_sklearn": BOOLEAN,
 }
 _SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
@@ -74,23 +74,6 @@ def _count_rows(size: float, n_rows: int) -> int:
     return int(size) if isinstance(size, Integral) else math.ceil(size * n_rows)
 
 
-def _checked_constraints(given: ArrayLike, n_features: int, targets: Targets) -> Array:
-    constraints = np.asarray(given)
-    if targets.n_outputs > 1:
-        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    if constraints.shape != (n_features,):
-        raise ValueError(
-            f"monotonic_cst has shape {len(constraints)} but the input data X has {n_features} features."
-        )
-    if not np.isin(constraints, (-1, 0, 1)).all():
-        raise ValueError(
-            f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(constraints)}"
-        )
-    if targets.width > 2:
-        raise ValueError("Monotonicity constraints are not supported with multiclass classification")
-    return constraints.astype(np.int8) * (-1 if targets.n_classes else 1)  # the engine constrains class 0
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
 class TreeParameters:
     criterion: str
@@ -103,7 +86,7 @@ class TreeParameters:
     min_impurity_decrease: float = 0.0
     random_state: Seed = None
     ccp_alpha: float = 0.0
-    monotonic_cst: ArrayLike | None = None
+    monotonic_cst: Constraints = None
     categorical_features: ArrayLike | None = None
     match_sklearn: bool = True
 
@@ -123,11 +106,10 @@ class TreeTemplate(TreeParameters):
     def _settings(self, n_features: int, n_levels: Array | None, targets: Targets) -> Settings:
         n_rows, constraints = len(targets.values), None
         if self.monotonic_cst is not None:
-            constraints = _checked_constraints(self.monotonic_cst, n_features, targets)
-            if n_levels is not None and constraints[n_levels > 0].any():
-                raise ValueError(
-                    "A categorical feature has no order, so it cannot have a monotonic constraint."
-                )
+            constraints = checked_constraints(
+                by_position(self.monotonic_cst, self), n_features, n_levels, targets
+            )
+            constraints *= -1 if targets.n_classes else 1  # the engine constrains class 0
         if self.criterion == "poisson" and targets.values.min() < 0:
             raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
         if self.criterion == "poisson" and not targets.values.any():

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
 
+from weald._base.constraints import by_position
 from weald._base.dataset import Dataset
 from weald._base.ensemble import TreeEnsemble
 from weald._base.fingerprints import RowFingerprints, hash_rows
@@ -91,7 +92,8 @@ class TreeList(MemberList, TreeModel):
 
     def make_tree(self, **changes: Any) -> BaseTree:
         """An unfitted tree with this forest's parameters."""
-        return self._member_type(**_tree_parameters(self) | changes)
+        constraints = {"monotonic_cst": by_position(self.monotonic_cst, self)}
+        return self._member_type(**_tree_parameters(self) | constraints | changes)
 
     def set_trees(self, trees: Trees, seeds: Array, inputs: Inputs, stages: Sequence[Stage] = ()) -> None:
         """Become the forest of these trees. Without `stages`, they had the present parameters."""

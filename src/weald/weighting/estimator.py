@@ -249,7 +249,7 @@ class WeightedForestClassifier(
             ties = find_ties(X, table, self._columns(table), targets, groups, time)
         else:  # its bags are drawn, and nothing that is found now can change them
             groups, time = (False if each is None else each for each in (groups, time))
-            ties = replace(find_ties(X, table, self._columns(table), targets, groups, time), copies=None)
+            ties = find_ties(X, table, self._columns(table), targets, groups, time, looks_for_copies=False)
         weights = check_weights(sample_weight, len(labels))
         return self._weighted_dataset(table, self.classes_[labels], targets, weights, ties), ties
 

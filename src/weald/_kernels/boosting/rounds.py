@@ -1,17 +1,27 @@
-"""Rounds of boosting. Each grows a tree for every output, best split first, and takes a Newton step."""
+"""Rounds of boosting. Each grows a tree for every output, best split first, and takes a Newton step.
 
-from weald._kernels.boosting.losses import LossState, gradient_and_hessian, row_loss, start_round
-from weald._kernels.boosting.splits import (
+Every thread of a team runs all of this, on its own rows and columns, and they meet twice for each split.
+"""
+
+from weald._kernels.boosting.losses import QUANTILE, LossState
+from weald._kernels.boosting.refitting import bound_children, refit_leaves
+from weald._kernels.boosting.rows import (
+    add_step,
+    column_total,
+    count_rows,
+    draw_bag,
     fill_histogram,
-    find_split,
-    histogram_of,
-    order_categories,
-    settle_split,
-    uniform,
+    own_shards,
+    pack_gradients,
+    partition_node,
+    sum_gradients,
+    sum_losses,
 )
+from weald._kernels.boosting.splits import find_split, histogram_of, next_seed, order_categories, take_best
 from weald._kernels.boosting.state import (
     HALF,
     LOW_HALF,
+    N_PARTS,
     TOTAL_UNITS,
     Bins,
     Booster,
@@ -19,130 +29,133 @@ from weald._kernels.boosting.state import (
     GrownTrees,
     Workspace,
 )
+from weald._kernels.categories import UNSEEN
 from weald._kernels.nodes import LEAF
 from weald._kernels.toolkit.jit import kernel, part
 from weald._kernels.toolkit.lanes import LANES, load, store, where
-from weald._kernels.toolkit.scalars import widen
+from weald._kernels.toolkit.scalars import greater, lesser
 from weald._kernels.toolkit.spans import Record, Span, spans, window
+from weald._kernels.toolkit.threads import Team, wait_for_team
 
 
 @part
-def _held_out_loss(loss: LossState, booster: Booster) -> float:
-    n_rows, total = len(booster.rows), 0.0
-    for i in range(booster.n_train, n_rows):
-        row = booster.rows[i]
-        total += booster.weights[row] * row_loss(loss, booster.raw, row, n_rows)
-    return total
+def _choose_units(booster: Booster, units: Span) -> None:
+    gradients, hessians = 1e-100, 1e-6
+    for shard in range(len(booster.shard_sums)):
+        gradients += booster.shard_sums[shard].gradients
+        hessians += booster.shard_sums[shard].hessians
+    units[0], units[1] = TOTAL_UNITS / gradients, TOTAL_UNITS / hessians
 
 
 @part
-def _pack_gradients(loss: LossState, booster: Booster, workspace: Workspace, output: int) -> None:
-    """Pack each row's gradient and Hessian, in the finest units whose sums cannot overflow."""
-    first, gradients, hessians = output * len(booster.rows), 1e-100, 1e-6
-    for i in range(booster.n_train):
-        row = booster.rows[i]
-        gradient, hessian = gradient_and_hessian(loss, booster.raw, first + row)
-        gradients += booster.weights[row] * abs(gradient)
-        hessians += booster.weights[row] * hessian
-    gradient_unit, hessian_unit = TOTAL_UNITS / gradients, TOTAL_UNITS / hessians
-    for i in range(booster.n_train):
-        row = booster.rows[i]
-        gradient, hessian = gradient_and_hessian(loss, booster.raw, first + row)
-        high = int(booster.weights[row] * gradient * gradient_unit)
-        workspace.packed[row] = (high << HALF) + int(booster.weights[row] * hessian * hessian_unit) + 1
-    workspace.units[0], workspace.units[1] = gradient_unit, hessian_unit
+def _open(parameters: BoostingParameters, units: Span, split: Record, total: int, depth: int) -> None:
+    hessian = (total & LOW_HALF) / units[1] + parameters.l2_regularization
+    split.total, split.depth, split.left, split.gain = total, depth, 0, 0.0
+    split.step = -(total >> HALF) / units[0] / hessian if hessian else 0.0
 
 
 @part
-def _draw_bag(booster: Booster, parameters: BoostingParameters, workspace: Workspace, root: Record) -> None:
-    n_bag = n_rest = total = 0
-    for i in range(len(booster.rows)):
-        row = booster.rows[i]
-        drawn = (uniform(booster.stream) < parameters.subsample) & (i < booster.n_train)
-        workspace.partition[n_bag] = workspace.spare[n_rest] = row
-        n_bag, n_rest, total = n_bag + drawn, n_rest + 1 - drawn, total + workspace.packed[row] * drawn
-    for i in range(n_rest):
-        workspace.partition[n_bag + i] = workspace.spare[i]
-    root.start, root.end, root.rest_start, root.rest_end = 0, n_bag, n_bag, len(booster.rows)
-    root.total, root.histogram = total, 0
-
-
-@part
-def _partition(bins: Bins, workspace: Workspace, split: Record, start: int, end: int) -> int:
-    """Keeps the rows' order on both sides, and returns where the right one starts."""
-    n_rows, column = len(workspace.packed), widen(split.column)
-    cells = window(bins.by_column, column * n_rows, n_rows)
-    threshold = bins.starts[column] + split.place
-    missing = bins.starts[column + 1] - 1 if split.missing_left else -1
-    middle, n_right = start, 0
-    for i in range(start, end):
-        row = workspace.partition[i]
-        place = workspace.places[cells[row]]
-        left = (place <= threshold) | (place == missing)
-        workspace.partition[middle] = workspace.spare[n_right] = row
-        middle, n_right = middle + left, n_right + 1 - left
-    for i in range(n_right):
-        workspace.partition[middle + i] = workspace.spare[i]
-    return middle
-
-
-@part
-def _split(bins: Bins, workspace: Workspace, split: Record, n_nodes: int) -> None:
-    """The smaller child is summed, and the other gets what remains of its parent's histogram."""
-    settle_split(bins, workspace, split)
+def _split(parameters: BoostingParameters, workspace: Workspace, split: Record, n_nodes: int) -> None:
     left, right = workspace.splits[n_nodes], workspace.splits[n_nodes + 1]
-    left.start, left.rest_start = split.start, split.rest_start
-    right.end, right.rest_end = split.end, split.rest_end
-    left.end = right.start = _partition(bins, workspace, split, widen(split.start), widen(split.end))
-    middle = _partition(bins, workspace, split, widen(split.rest_start), widen(split.rest_end))
-    left.rest_end = right.rest_start = middle
-    left.total, right.total = split.left_total, split.total - split.left_total
-    right_is_smaller = right.end - right.start < left.end - left.start
-    small = workspace.splits[n_nodes + right_is_smaller]
-    large = workspace.splits[n_nodes + 1 - right_is_smaller]
-    small.histogram, large.histogram = (n_nodes + 1) // 2, split.histogram
-    fill_histogram(bins, workspace, small)
-    some, rest = histogram_of(bins, workspace, small), histogram_of(bins, workspace, large)
-    for i in range(0, len(rest), LANES):
-        store(rest, i, load(rest, i) - load(some, i))
+    _open(parameters, workspace.units, left, split.left_total, split.depth + 1)
+    _open(parameters, workspace.units, right, split.total - split.left_total, split.depth + 1)
+    bound_children(parameters, split, left, right)
+    split.left, split.gain = n_nodes, 0.0
 
 
 @part
 def _grow(
-    bins: Bins, parameters: BoostingParameters, booster: Booster, workspace: Workspace, nodes: Span
+    bins: Bins,
+    parameters: BoostingParameters,
+    loss: LossState,
+    booster: Booster,
+    workspace: Workspace,
+    team: Team,
 ) -> int:
-    _draw_bag(booster, parameters, workspace, workspace.splits[0])
-    fill_histogram(bins, workspace, workspace.splits[0])
-    order_categories(bins, workspace, histogram_of(bins, workspace, workspace.splits[0]))
-    n_nodes, n_searched = 1, 0
+    """Returns the number of nodes. Of two children the smaller is summed; the other gets what remains."""
+    splits, most_nodes = workspace.splits, len(workspace.splits)
+    slots = window(booster.slots, team.member * most_nodes, most_nodes)
+    n_nodes, n_searched, summed = 1, 0, 0
     while True:
-        for i in range(n_searched, n_nodes):
-            nodes[i].feature, nodes[i].missing_left, nodes[i].value = LEAF, 0, i
-            find_split(bins, parameters, workspace, booster.stream, workspace.splits[i], n_nodes < len(nodes))
-        n_searched, best = n_nodes, 0
-        for i in range(n_nodes):
-            best = where(workspace.splits[i].gain > workspace.splits[best].gain, i, best)
-        split, node = workspace.splits[best], nodes[best]
-        if n_nodes == len(nodes) or split.gain <= 0:
+        slots[summed] = n_nodes >> 1
+        cells = histogram_of(bins, booster, team.member, summed)
+        fill_histogram(bins, booster, team, summed, cells)
+        if summed:
+            rest = histogram_of(bins, booster, team.member, 2 * n_nodes - 3 - summed)
+            for i in range(0, len(rest), LANES):
+                store(rest, i, load(rest, i) - load(cells, i))
+        else:
+            booster.totals[team.member] = column_total(bins, cells, 0)
+        wait_for_team(team)
+        if not summed:
+            _open_root(parameters, loss, booster, workspace)
+            order_categories(bins, booster, workspace, team)
+        for node in range(n_searched, n_nodes):
+            best = booster.candidates[2 * team.member + node - n_searched]
+            find_split(bins, parameters, booster, workspace, team, node, best)
+        wait_for_team(team)
+        for node in range(n_searched, n_nodes):
+            take_best(booster, team, splits[node], node - n_searched)
+        chosen = 0
+        for node in range(n_nodes):
+            chosen = where(splits[node].gain > splits[chosen].gain, node, chosen)
+        if splits[chosen].gain <= 0:
             return n_nodes
-        _split(bins, workspace, split, n_nodes)
-        node.feature, node.left, node.missing_left = split.column, n_nodes, split.missing_left
-        node.threshold = bins.edges[bins.starts[split.column] + split.place]
-        split.gain, n_nodes = 0.0, n_nodes + 2
+        _split(parameters, workspace, splits[chosen], n_nodes)
+        right_is_smaller = partition_node(bins, booster, workspace, team, chosen)
+        summed, slots[n_nodes + 1 - right_is_smaller] = n_nodes + right_is_smaller, slots[chosen]
+        n_searched, n_nodes = n_nodes, n_nodes + 2
+        if n_nodes == most_nodes:
+            wait_for_team(team)
+            return n_nodes
 
 
 @part
-def _step(parameters: BoostingParameters, workspace: Workspace, nodes: Span, values: Span, raw: Span) -> None:
-    for i in range(len(nodes)):
-        split, node = workspace.splits[i], nodes[i]
-        node.n_rows, node.weight = split.end - split.start, (split.total & LOW_HALF) / workspace.units[1]
-        step = parameters.learning_rate * -(split.total >> HALF) / workspace.units[0]
-        values[i] = value = step / (node.weight + parameters.l2_regularization)
-        if node.feature == LEAF:
-            for at in range(widen(split.start), widen(split.end)):
-                raw[workspace.partition[at]] += value
-            for at in range(widen(split.rest_start), widen(split.rest_end)):
-                raw[workspace.partition[at]] += value
+def _open_root(
+    parameters: BoostingParameters, loss: LossState, booster: Booster, workspace: Workspace
+) -> None:
+    root, total = workspace.splits[0], 0
+    for thread in range(len(booster.totals)):
+        total += booster.totals[thread]
+    _open(parameters, workspace.units, root, total, 0)
+    root.lower, root.upper = -loss.largest_step, loss.largest_step
+    root.step = lesser(greater(root.step, root.lower), root.upper)
+
+
+@part
+def _write_tree(
+    bins: Bins,
+    parameters: BoostingParameters,
+    booster: Booster,
+    workspace: Workspace,
+    grown: GrownTrees,
+    tree: int,
+) -> None:
+    """A node's impurity is such that its weighted decrease is the split's gain."""
+    first = tree * len(workspace.splits)
+    for i in range(grown.sizes[tree]):
+        split, node = workspace.splits[i], grown.nodes[first + i]
+        gradient, hessian = (
+            (split.total >> HALF) / workspace.units[0],
+            (split.total & LOW_HALF) / workspace.units[1],
+        )
+        node.n_rows, node.weight, node.value = count_rows(booster, i), hessian, i
+        node.impurity = -gradient * gradient / hessian / hessian if hessian else 0.0
+        node.feature, node.missing_left = LEAF, 0
+        grown.values[first + i] = parameters.learning_rate * split.step
+        if split.left:
+            node.feature, node.left, node.missing_left = (
+                bins.features[split.column],
+                split.left,
+                split.missing_left,
+            )
+            node.threshold = bins.edges[bins.starts[split.column] + split.place]
+    slot = tree * (len(grown.places) // len(grown.sizes))
+    for column in range(len(bins.n_bins) if len(grown.places) else 0):
+        if bins.is_categorical[column]:
+            for cell in range(bins.starts[column], bins.starts[column] + bins.n_bins[column]):
+                grown.places[slot], slot = workspace.places[cell] - bins.starts[column], slot + 1
+            grown.places[slot], slot = UNSEEN, slot + 1
 
 
 @kernel
@@ -152,22 +165,36 @@ def boost(
     loss: LossState,
     booster: Booster,
     workspace: Workspace,
+    team: Team,
     grown: GrownTrees,
 ) -> None:
-    """A round for each of `grown.losses`, which gets the held-out loss from before that round."""
-    bins, loss, booster, workspace, grown = spans((bins, loss, booster, workspace, grown))
-    n_rows, n_cells, most_nodes = len(booster.rows), len(bins.edges), 2 * parameters.max_leaf_nodes - 1
+    """As many trees as `grown` has space for. Its losses must be zeroed."""
+    bins, parameters, loss, booster = spans((bins, parameters, loss, booster))
+    workspace, team, grown = spans((workspace, team, grown))
+    n_rows, splits = len(booster.weights), workspace.splits
     n_outputs = len(booster.raw) // n_rows
     for tree in range(len(grown.sizes)):
-        output, first = tree % n_outputs, tree * most_nodes
-        if output == 0:
-            start_round(loss, booster.raw, n_rows)
-            grown.losses[tree // n_outputs] = _held_out_loss(loss, booster)
-        _pack_gradients(loss, booster, workspace, output)
-        nodes, values = window(grown.nodes, first, most_nodes), window(grown.values, first, most_nodes)
-        grown.sizes[tree] = _grow(bins, parameters, booster, workspace, nodes)
+        output, seed = tree % n_outputs, next_seed(workspace.stream)
+        for shard in own_shards(booster, team):
+            if output == 0:
+                sum_losses(loss, booster, shard)
+            sum_gradients(loss, booster, shard, output)
+        wait_for_team(team)
+        if output == 0 and team.member == 0:
+            for i in range(len(booster.shard_losses)):
+                grown.losses[tree // n_outputs * N_PARTS + i % N_PARTS] += booster.shard_losses[i]
+        _choose_units(booster, workspace.units)
+        for shard in own_shards(booster, team):
+            pack_gradients(loss, booster, workspace.units, shard, output)
+            draw_bag(bins, booster, workspace.spare, shard, parameters.subsample, seed)
+        n_nodes = _grow(bins, parameters, loss, booster, workspace, team)
+        if loss.kind == QUANTILE:
+            refit_leaves(loss, parameters, booster, window(splits, 0, n_nodes), team)
         raw = window(booster.raw, output * n_rows, n_rows)
-        _step(parameters, workspace, window(nodes, 0, grown.sizes[tree]), values, raw)
-        if len(grown.places):
-            for cell in range(n_cells):
-                grown.places[tree * n_cells + cell] = workspace.places[cell]
+        for shard in own_shards(booster, team):
+            for node in range(n_nodes):
+                if not splits[node].left:
+                    add_step(booster, raw, shard, node, parameters.learning_rate * splits[node].step)
+        if team.member == 0:
+            grown.sizes[tree] = n_nodes
+            _write_tree(bins, parameters, booster, workspace, grown, tree)

@@ -1,6 +1,9 @@
-"""Histograms of a node's rows, and the split that lowers the loss most by a second-order estimate."""
+"""The split that lowers the loss most by a second-order estimate, from the threads' histograms."""
 
-from weald._kernels.boosting.state import HALF, LOW_HALF, Bins, BoostingParameters, Workspace
+from typing import NamedTuple
+
+from weald._kernels.boosting.rows import count_rows
+from weald._kernels.boosting.state import HALF, LOW_HALF, Bins, Booster, BoostingParameters, Workspace
 from weald._kernels.toolkit.jit import part
 from weald._kernels.toolkit.lanes import (
     LANES,
@@ -15,137 +18,187 @@ from weald._kernels.toolkit.lanes import (
     store,
     where,
 )
-from weald._kernels.toolkit.scalars import bit_length, widen
+from weald._kernels.toolkit.scalars import bit_length, greater, lesser, widen
 from weald._kernels.toolkit.spans import Record, Span, window
+from weald._kernels.toolkit.threads import Team
 
 _CATEGORY_SMOOTHING = 5.0  # pulls a rare category towards the middle of the order
 
 
+class Limits(NamedTuple):
+    """Of a node's children, in the units of packed sums."""
+
+    l2: float
+    least_hessian: float
+    is_constrained: bool
+    lower: float
+    upper: float
+
+
 @part
-def uniform(stream: Span) -> float:
-    """Uniform in [0, 1), from the top bits of Knuth's 64-bit congruential generator."""
+def next_seed(stream: Span) -> int:
+    """Knuth's 64-bit congruential generator."""
     stream[0] = stream[0] * 6364136223846793005 + 1442695040888963407
-    return ((stream[0] >> HALF) & LOW_HALF) * 2.0**-HALF
+    return int(stream[0])
 
 
 @part
-def histogram_of(bins: Bins, workspace: Workspace, split: Record) -> Span:
-    n_cells = len(bins.edges)
-    return window(workspace.histograms, split.histogram * n_cells, n_cells)
+def _uniform(stream: Span) -> float:
+    return ((next_seed(stream) >> HALF) & LOW_HALF) * 2.0**-HALF
 
 
 @part
-def fill_histogram(bins: Bins, workspace: Workspace, split: Record) -> None:
-    cells, n_columns = histogram_of(bins, workspace, split), len(bins.n_bins)
-    for i in range(0, len(cells), LANES):
-        store(cells, i, 0)
-    for i in range(widen(split.start), widen(split.end)):
-        row = workspace.partition[i]
-        packed, own = workspace.packed[row], window(bins.by_row, row * n_columns, n_columns)
-        for j in range(0, n_columns - 3, 4):
-            cells[own[j]] += packed
-            cells[own[j + 1]] += packed
-            cells[own[j + 2]] += packed
-            cells[own[j + 3]] += packed
-        for j in range(n_columns & ~3, n_columns):
-            cells[own[j]] += packed
+def histogram_of(bins: Bins, booster: Booster, thread: int, node: int) -> Span:
+    n_cells, n_nodes = len(bins.edges), len(booster.refitted)
+    slot = thread * ((n_nodes + 1) >> 1) + booster.slots[thread * n_nodes + node]
+    return window(booster.histograms, slot * n_cells, n_cells)
 
 
 @part
-def order_categories(bins: Bins, workspace: Workspace, cells: Span) -> None:
-    """Sort each column's categories by the step that they would take on their own."""
+def _column_cells(bins: Bins, booster: Booster, merged: Span, team: Team, node: int, column: int) -> Span:
+    """Of the rows of all threads."""
+    first, size = bins.starts[column], bins.starts[column + 1] - bins.starts[column]
+    cells = window(histogram_of(bins, booster, 0, node), first, size)
+    for thread in range(1, team.size):
+        more = window(histogram_of(bins, booster, thread, node), first, size)
+        for i in range(0, size, LANES):
+            store(merged, i, load(cells, i) + load(more, i))
+        cells = window(merged, 0, size)
+    return cells
+
+
+@part
+def order_categories(bins: Bins, booster: Booster, workspace: Workspace, team: Team) -> None:
+    """Sort each column's categories by the step that they would take on their own, from the last order."""
     order, effects = workspace.order, workspace.effects
     for column in range(len(bins.n_bins)):
         if not bins.is_categorical[column]:
             continue
-        first = bins.starts[column]
-        last = first + bins.n_bins[column]
-        for cell in range(first, last):
-            hessian = (cells[cell] & LOW_HALF) + _CATEGORY_SMOOTHING * workspace.units[1]
-            effects[cell] = -(cells[cell] >> HALF) / hessian
-            place = cell
-            while place > first and effects[order[place - 1]] > effects[cell]:
-                order[place] = order[place - 1]
+        cells, first = _column_cells(bins, booster, workspace.merged, team, 0, column), bins.starts[column]
+        for i in range(bins.n_bins[column]):
+            cell, place = order[first + i], i
+            hessian = (cells[cell - first] & LOW_HALF) + _CATEGORY_SMOOTHING * workspace.units[1]
+            effect = -(cells[cell - first] >> HALF) / hessian
+            while place and effects[place - 1] > effect:
+                order[first + place], effects[place] = order[first + place - 1], effects[place - 1]
                 place -= 1
-            order[place] = cell
-        for place in range(first, last):
+            order[first + place], effects[place] = cell, effect
+        for place in range(first, first + bins.n_bins[column]):
             workspace.places[order[place]] = place
 
 
 @part
-def _gains(left: Lanes, total: int, l2: float, least: float) -> Lanes:
-    right = total - left
-    left_gradient, left_hessian = as_floats(left >> HALF), as_floats(left & LOW_HALF)
-    right_gradient, right_hessian = as_floats(right >> HALF), as_floats(right & LOW_HALF)
-    one, other = left_hessian + l2, right_hessian + l2
-    gains = (left_gradient * left_gradient * other + right_gradient * right_gradient * one) / (one * other)
-    return where((left_hessian >= least) & (right_hessian >= least), gains, 0.0)
+def _bounded_step(gradient: Lanes, hessian: Lanes, limits: Limits) -> Lanes:
+    return lesser(greater((0 - gradient) / hessian, limits.lower), limits.upper)
 
 
 @part
-def _scan(cells: Span, n_bins: int, missing: int, split: Record, l2: float, least: float) -> bool:
+def _gains(left: Lanes, total: int, limits: Limits, constraint: int) -> Lanes:
+    right = total - left
+    left_gradient, left_hessian = as_floats(left >> HALF), as_floats(left & LOW_HALF)
+    right_gradient, right_hessian = as_floats(right >> HALF), as_floats(right & LOW_HALF)
+    one, other = left_hessian + limits.l2, right_hessian + limits.l2
+    allowed = (left_hessian >= limits.least_hessian) & (right_hessian >= limits.least_hessian)
+    if not limits.is_constrained:
+        both = left_gradient * left_gradient * other + right_gradient * right_gradient * one
+        return where(allowed, both / (one * other), -1e300)
+    first, second = _bounded_step(left_gradient, one, limits), _bounded_step(right_gradient, other, limits)
+    losses = first * (2 * left_gradient + one * first) + second * (2 * right_gradient + other * second)
+    return where(allowed & ((second - first) * constraint >= 0), 0 - losses, -1e300)
+
+
+@part
+def _scan(cells: Span, n_bins: int, missing: int, best: Record, limits: Limits, constraint: int) -> bool:
     """Try every split of one column, with `missing` added on the left. True if one is the best so far."""
     before, improved = repeated(cells, missing), False
     for first in range(0, n_bins, LANES):
         left = running_sum(load(cells, first)) + before
-        gains, before = _gains(left, split.total, l2, least), last_lane(left)
-        if bits(gains > split.gain):
-            split.gain, improved = highest(gains), True
-            best = bits(gains == split.gain)
-            split.place = first + bit_length(best & -best) - 1
+        gains, before = _gains(left, best.total, limits, constraint), last_lane(left)
+        if bits(gains > best.gain):
+            best.gain, improved = highest(gains), True
+            lanes = bits(gains == best.gain)
+            best.place = first + bit_length(lanes & -lanes) - 1
     return improved
 
 
 @part
-def _in_order(bins: Bins, workspace: Workspace, cells: Span, column: int) -> Span:
+def _in_order(bins: Bins, booster: Booster, workspace: Workspace, team: Team, node: int, column: int) -> Span:
     """A column's cells in the tree's order, with empty ones after them."""
-    first, size = bins.starts[column], bins.starts[column + 1] - bins.starts[column]
+    cells, first = _column_cells(bins, booster, workspace.merged, team, node, column), bins.starts[column]
     if not bins.is_categorical[column]:
-        return window(cells, first, size)
-    for i in range(size):
-        workspace.ordered[i] = cells[workspace.order[first + i]]
-    return window(workspace.ordered, 0, size)
+        return cells
+    for i in range(len(cells)):
+        workspace.ordered[i] = cells[workspace.order[first + i] - first]
+    return window(workspace.ordered, 0, len(cells))
+
+
+@part
+def _limits(parameters: BoostingParameters, units: Span, split: Record, n_rows: int) -> Limits:
+    """A hair is taken off the least Hessian, so that rounding bars no leaf of just enough rows."""
+    by_rows = parameters.min_samples_leaf * (split.total & LOW_HALF) / greater(n_rows, 1)
+    return Limits(
+        l2=parameters.l2_regularization * units[1],
+        least_hessian=greater(greater(parameters.min_child_weight * units[1], by_rows) * (1 - 1e-9), 1.0),
+        is_constrained=len(parameters.constraints) > 0,
+        lower=split.lower * units[0] / units[1],
+        upper=split.upper * units[0] / units[1],
+    )
 
 
 @part
 def find_split(
     bins: Bins,
     parameters: BoostingParameters,
+    booster: Booster,
     workspace: Workspace,
-    stream: Span,
-    split: Record,
-    may_split: bool,
+    team: Team,
+    node: int,
+    best: Record,
 ) -> None:
-    """Leaves a gain of 0 or less if no split helps, or the node may not split."""
-    cells, unit = histogram_of(bins, workspace, split), workspace.units[1]
-    l2, least = parameters.l2_regularization * unit, parameters.min_child_weight * unit
-    gradient, hessian = float(split.total >> HALF), split.total & LOW_HALF
-    certain = int(uniform(stream) * len(bins.n_bins))  # so that every node tries a column
-    if not may_split or hessian < 2 * least:
-        split.gain = 0.0
+    """The best among this thread's columns. If none helps, its gain is that of the unsplit node."""
+    split, stream, n_columns = workspace.splits[node], workspace.stream, len(bins.n_bins)
+    limits = _limits(parameters, workspace.units, split, count_rows(booster, node))
+    gradient, hessian = float(split.total >> HALF), (split.total & LOW_HALF) + limits.l2
+    best.gain, best.unsplit, best.total = 0.0, 0.0, split.total
+    if split.depth >= parameters.max_depth or (split.total & LOW_HALF) < 2 * limits.least_hessian:
         return
-    split.gain = unsplit = gradient * gradient / (hessian + l2)
-    for column in range(len(bins.n_bins)):
-        if (uniform(stream) >= parameters.max_features) & (column != certain):
+    step = _bounded_step(gradient, hessian, limits) if limits.is_constrained else -gradient / hessian
+    best.gain = best.unsplit = -step * (2 * gradient + hessian * step)
+    certain = int(_uniform(stream) * n_columns)  # so that every node tries a column
+    own_from, own_to = team.member * len(bins.edges), (team.member + 1) * len(bins.edges)
+    for column in range(n_columns):
+        is_drawn = (_uniform(stream) < parameters.max_features) | (column == certain)
+        if not (is_drawn and own_from <= bins.starts[column] * team.size < own_to):
             continue
-        own = _in_order(bins, workspace, cells, column)
-        missing = own[len(own) - 1]
+        cells = _in_order(bins, booster, workspace, team, node, column)
+        missing = cells[len(cells) - 1]
+        constraint = parameters.constraints[column] if limits.is_constrained else 0
+        cells[len(cells) - 1] = 0  # or a split in the lanes that hold it would count it twice
         for side in range(2 if missing else 1):
-            # With NaN on the left, a split in the lane that holds its cell would count it twice.
-            own[len(own) - 1] = 0
-            if _scan(own, bins.n_bins[column], missing * side, split, l2, least):
-                split.column, split.missing_left = column, side
-            own[len(own) - 1] = missing
-    split.gain -= unsplit
+            if _scan(cells, bins.n_bins[column], missing * side, best, limits, constraint):
+                best.column, best.missing_left = column, side
+        cells[len(cells) - 1] = missing
+    if best.gain > best.unsplit:
+        _settle(_in_order(bins, booster, workspace, team, node, widen(best.column)), best)
 
 
 @part
-def settle_split(bins: Bins, workspace: Workspace, split: Record) -> None:
+def _settle(cells: Span, best: Record) -> None:
     """Sum the left side. If the node's rows hold no NaN, new ones go with the greater part."""
-    own = _in_order(bins, workspace, histogram_of(bins, workspace, split), widen(split.column))
-    missing = own[len(own) - 1]
-    split.left_total = missing * split.missing_left
-    for place in range(split.place + 1):
-        split.left_total += own[place]
+    missing = cells[len(cells) - 1]
+    best.left_total = missing * best.missing_left
+    for place in range(best.place + 1):
+        best.left_total += cells[place]
     if missing == 0:
-        split.missing_left = 2 * (split.left_total & LOW_HALF) > (split.total & LOW_HALF)
+        best.missing_left = 2 * (best.left_total & LOW_HALF) > (best.total & LOW_HALF)
+
+
+@part
+def take_best(booster: Booster, team: Team, split: Record, which: int) -> None:
+    """Of equal gains, the first column's wins, as it does with one thread."""
+    best = booster.candidates[which]
+    for thread in range(1, team.size):
+        if booster.candidates[2 * thread + which].gain > best.gain:
+            best = booster.candidates[2 * thread + which]
+    split.gain, split.left_total = best.gain - best.unsplit, best.left_total
+    split.column, split.place, split.missing_left = best.column, best.place, best.missing_left

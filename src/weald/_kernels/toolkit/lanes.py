@@ -107,11 +107,16 @@ def _store(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 
 def look_up(source: Span, start: int, indices: Span, first: int) -> Lanes:
-    """`source[start + i]` as int32, for sixteen `indices` from `first`. Only their low 32 bits count."""
-    return source[start + load(indices, first).astype(np.uint32)].astype(np.int32)
+    """`source[start + i]`, integers as int32, for sixteen `indices` from `first`. Their low 32 bits count."""
+    values = source[start + load(indices, first).astype(np.uint32)]
+    return values if values.dtype.kind == "f" else values.astype(np.int32)
 
 
-@primitive(look_up, lambda source, start, indices, first: LanesType(types.int32))
+def _looked_up_type(source: Any, start: Any, indices: Any, first: Any) -> LanesType:
+    return LanesType(source.dtype if isinstance(source.dtype, types.Float) else types.int32)
+
+
+@primitive(look_up, _looked_up_type)
 def _look_up(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     """Sixteen plain loads, which beat the gather instruction where there is one."""
     int32, int64, result = ir.IntType(32), ir.IntType(64), context.get_value_type(sig.return_type)
@@ -160,6 +165,16 @@ def as_floats(integers: Lanes) -> Lanes:
 @primitive(as_floats, lambda integers: LanesType(types.float64))
 def _as_floats(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return builder.sitofp(args[0], context.get_value_type(sig.return_type))
+
+
+def as_integers(floats: Lanes) -> Lanes:
+    """Rounded towards zero, as int64."""
+    return floats.astype(np.int64)
+
+
+@primitive(as_integers, lambda floats: LanesType(types.int64))
+def _as_integers(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.fptosi(args[0], context.get_value_type(sig.return_type))
 
 
 def as_int64(integers: Lanes) -> Lanes:

@@ -9,10 +9,11 @@ import operator
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils, config, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from weald._kernels.toolkit.jit import primitive
+from weald._kernels.toolkit.jit import llvm_call, primitive
 
 Span: TypeAlias = Any
 Record: TypeAlias = Any  # one element of a structured array; writing a field writes the array
@@ -100,6 +101,19 @@ def padded(span: Span, n_spare: int) -> Span:
 @primitive(padded, lambda span, n_spare: span)
 def _padded(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return builder.insert_value(args[0], builder.add(builder.extract_value(args[0], 1), args[1]), 1)
+
+
+def prefetch(span: Span, index: int) -> None:
+    """Start fetching an element into the cache. It need not exist."""
+
+
+@primitive(prefetch, lambda span, index: types.none)
+def _prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    element = builder.gep(builder.extract_value(args[0], 0), [args[1]])
+    for_reading, keep, is_data = (cgutils.int32_t(each) for each in (0, 3, 1))
+    arguments = [builder.bitcast(element, cgutils.voidptr_t), for_reading, keep, is_data]
+    llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+    return context.get_dummy_value()
 
 
 def spans(value: T) -> T:

@@ -40,6 +40,7 @@ class Member(TableEstimator):
     n_jobs: int | None = None
     random_state: Seed = None
 
+    obeys_constraints: ClassVar = False  # the monotonic ones of a dataset
     saved_fields: ClassVar = {
         "classes": Field("classes_", CLASSES, optional=True),
         "n_outputs": N_OUTPUTS_FIELD._replace(optional=True),
@@ -110,9 +111,15 @@ class Member(TableEstimator):
         return tags
 
 
+def check_suitable(member: Member, data: Dataset) -> None:
+    if data.constraints is not None and not member.obeys_constraints:
+        raise UnsuitableTableError("it has monotonic constraints")
+    member.check_table(data)
+
+
 def require_suitable(member: Member, name: str, data: Dataset, table: str = "this table") -> None:
     try:
-        member.check_table(data)
+        check_suitable(member, data)
     except UnsuitableTableError as reason:
         raise ValueError(
             f"The member {name!r} cannot take {table}: {reason}. Leave it out, or use members='auto'."

@@ -49,13 +49,14 @@ class TreeMember(Member):
         return holdout.bootstrap(self.draw_fraction(len(holdout.strata)))
 
     def grow(self, data: Dataset, sampler: Sampler, seeds: Array, n_jobs: int | None) -> TreeEnsemble:
-        tree = self.template.make_tree(match_sklearn=False)
+        tree = self.template.make_tree(match_sklearn=False, monotonic_cst=data.constraints)
         return TreeEnsemble.mean_of(fit_forest(tree, data, sampler, seeds, n_jobs))
 
 
 class ForestMember(TreeMember, saved_as="forest_member"):
     """Predicts its training rows out of bag. With `cv`, it has a whole forest for each fold instead."""
 
+    obeys_constraints: ClassVar = True
     saved_fields: ClassVar = {"ensemble": Field("ensemble_", instance(TreeEnsemble))}
 
     def check_fields(self) -> None:

@@ -20,7 +20,12 @@ _NONE: Values = {}
 _SECTIONS = ("fields", "parameters", "attributes")  # of a part
 _TWISTER_WORDS = 624
 # Each defines its parts. A module is loaded only for a file that needs it.
-_ESTIMATOR_MODULES = ("weald.forest.conversion", "weald.weighting.estimator", "weald.scanning.scanner")
+_ESTIMATOR_MODULES = (
+    "weald.forest.conversion",
+    "weald.boosting.estimators",
+    "weald.weighting.estimator",
+    "weald.scanning.scanner",
+)
 
 
 class UnsavableError(TypeError):

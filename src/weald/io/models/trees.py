@@ -11,9 +11,9 @@ import numpy as np
 
 from weald._columns.inputs import MAX_CLASSES
 from weald._engine.buffers import Array
-from weald._engine.categories import UNSEEN
 from weald._engine.table import MAX_COLUMNS, float_keys
 from weald._engine.trees import LONG_NODE, SHORT_NODE, Trees, column_bits
+from weald._kernels.categories import UNSEEN
 from weald._rules import Rule, integer, number, one_of
 from weald._saving import Field, Saveable, require
 

@@ -1,6 +1,6 @@
 """Wild targets, such as a price typed a thousand times too large.
 
-Under squared error a few of them would decide every smooth or boosted member, and the blend. So members
+Under squared error a few of them would decide every booster, smooth member and blend. So those
 learn from targets that are cut back. A far target that the columns do predict is left as it is.
 """
 
@@ -10,9 +10,12 @@ import numpy as np
 from numpy.random import RandomState
 
 from weald._base.dataset import Dataset
+from weald._base.ensemble import TreeEnsemble
 from weald._engine.buffers import Array
+from weald._engine.predict import out_of_bag_mask
+from weald._engine.samples import draw_seeds
 from weald._engine.targets import Targets
-from weald.cascade.members.forest import ForestMember
+from weald.forest.fitting import fit_forest
 from weald.forest.forests import RandomForestRegressor
 
 _BULK = 0.95  # the quantile of the distances from the median within which a target is ordinary
@@ -33,6 +36,14 @@ def with_tame_targets(data: Dataset, random: RandomState, n_jobs: int | None) ->
     return replace(data, targets=Targets.numbers(tame), score_targets=given)
 
 
+def _out_of_bag(data: Dataset, random: RandomState, n_jobs: int | None) -> Array:
+    bags, seeds = data.holdout.bootstrap(), draw_seeds(random, _TREES)
+    trees = fit_forest(RandomForestRegressor().make_tree(match_sklearn=False), data, bags, seeds, n_jobs)
+    return np.nan_to_num(
+        TreeEnsemble.mean_of(trees).predict(data.X, n_jobs, out_of_bag_mask(bags, seeds))[:, 0]
+    )
+
+
 def _tamed(data: Dataset, values: Array, random: RandomState, n_jobs: int | None) -> Array:
     median = np.median(values)
     offsets = values - median
@@ -44,8 +55,7 @@ def _tamed(data: Dataset, values: Array, random: RandomState, n_jobs: int | None
         return values
     unit = np.median(distances)
     compressed = replace(data, targets=Targets.numbers(np.arcsinh(offsets / unit)))
-    forest = ForestMember(RandomForestRegressor(_TREES), loss="squared_error", n_jobs=n_jobs)
-    expected = unit * np.sinh(forest.cross_fit(compressed, random)[:, 0])
+    expected = unit * np.sinh(_out_of_bag(compressed, random, n_jobs))
     is_wild = (np.abs(offsets) > _GAP * edge) & (np.abs(offsets) > _FAR * np.abs(expected))
     tame = np.where(is_wild, median + offsets.clip(-edge, edge), values)
     if np.abs(offsets[is_wild]).min(initial=np.inf) > _GAP * np.abs(offsets[~is_wild]).max():

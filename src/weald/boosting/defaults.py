@@ -1,0 +1,71 @@
+"""What "auto" means for boosted trees."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import RandomState
+
+from weald._base.dataset import Dataset
+from weald._engine.binning import MAX_BINS
+from weald._engine.buffers import Array
+from weald._engine.samples import draw_seeds
+from weald.boosting.training import Settings, Trainer
+
+_FOLDS = 5
+_LARGE, _HUGE = 5000, 400_000  # rows
+_WORK = 2e10  # rounds x rows x columns x outputs, for all boosters
+_FEWEST_ROUNDS, _MOST_ROUNDS = 200, 2000
+_TRIAL_RATE = 0.25
+_FEWEST_TRIAL_ROWS = 500
+
+
+def held_out_folds(data: Dataset, random: RandomState) -> tuple[Array, list[list[int]]]:
+    """Each row's fold, and for each booster those that it leaves out. A huge table needs only one booster."""
+    if len(data) >= _HUGE and data.holdout.n_units >= 4 * _FOLDS:
+        return data.holdout.folds(4 * _FOLDS, random), [[0, 1]]
+    folds = data.holdout.folds(_FOLDS, random)
+    return folds, [[fold] for fold in range(folds.max() + 1)]
+
+
+def fixed_settings(n_rounds: int) -> Settings:
+    """Beside a number of rounds: scikit-learn's and LightGBM's usual settings."""
+    return Settings(max_iter=n_rounds, min_samples_leaf=20, subsample=1.0, max_features=1.0)
+
+
+def automatic_settings(data: Dataset, n_outputs: int) -> Settings:
+    """More rows bear larger trees, finer bins and more rounds. Where rounds cost too much, the rate rises."""
+    n_rows, large = len(data), len(data) >= _LARGE
+    n_cells = data.X.size * n_outputs * (1 if n_rows >= _HUGE else _FOLDS)
+    n_rounds = int(np.clip(_WORK / max(n_cells, 1), _FEWEST_ROUNDS, _MOST_ROUNDS))
+    return Settings(
+        max_iter=n_rounds,
+        learning_rate=max(0.05, 40 / n_rounds),
+        max_leaf_nodes=int(np.clip(n_rows**0.5 / 3, 8, 255)),
+        min_child_weight=(1.0 if data.n_classes else 10.0) * (1.0 if large else 0.5),
+        max_features=0.5 if large else 0.3,
+        max_bins=int(np.clip(n_rows // 16, 31, MAX_BINS)),
+    )
+
+
+def is_size_tried(folds: Array) -> bool:
+    """A fold of fewer rows could not tell one size from another."""
+    return bool(np.count_nonzero(folds == 0) >= _FEWEST_TRIAL_ROWS)
+
+
+def with_best_size(
+    trainer: Trainer, settings: Settings, folds: Array, held_out: list[int], random: RandomState
+) -> Settings:
+    """Try a quarter of the leaves, and again while that is better, with quick boosters judged on fold 0."""
+    rate, seeds = max(_TRIAL_RATE, settings.learning_rate), draw_seeds(random, 1)
+    quick = replace(
+        settings, learning_rate=rate, max_iter=round(settings.max_iter * settings.learning_rate / rate) + 1
+    )
+
+    def least_loss(n_leaves: int) -> float:
+        (booster,) = trainer.grow(replace(quick, max_leaf_nodes=n_leaves), folds, [held_out], seeds)
+        return float(booster.losses[:, 0].min())
+
+    n_leaves, least = settings.max_leaf_nodes, least_loss(settings.max_leaf_nodes)
+    while n_leaves > 4 and (loss := least_loss(max(n_leaves // 4, 3))) < least:
+        n_leaves, least = max(n_leaves // 4, 3), loss
+    return replace(settings, max_leaf_nodes=n_leaves)

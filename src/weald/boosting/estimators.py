@@ -1,0 +1,288 @@
+"""The boosted trees classifier and regressor."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.random import RandomState
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import RegressorMixin, is_classifier
+from sklearn.utils import check_random_state, column_or_1d
+
+from weald._base.constraints import CONSTRAINTS, Constraints
+from weald._base.dataset import Dataset
+from weald._base.estimators import ProbabilityClassifier, ValidatedEstimator, regression_targets
+from weald._base.losses import LOG_LOSS, SQUARED_ERROR, Huber, Loss, Quantile, Tweedie
+from weald._base.metrics import metrics_for
+from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
+from weald._base.ties import Tie
+from weald._base.validation import Scores, Validation, mean_scores
+from weald._columns.inputs import ByRow, TableLike, check_target, check_weights
+from weald._engine.binning import MAX_BINS
+from weald._engine.buffers import Array, Matrix
+from weald._engine.targets import Targets
+from weald._rules import BOOLEAN, NONE, Rule, integer, number, one_of
+from weald._saving import Field
+from weald.boosting import defaults
+from weald.boosting.outliers import with_tame_targets
+from weald.boosting.training import BoostedModel, Settings, Trainer
+
+_AUTO = one_of("auto")
+_RULES = {
+    "n_estimators": integer(1) | _AUTO,
+    "learning_rate": number("(0.0, inf)") | _AUTO,
+    "max_leaf_nodes": integer(2) | _AUTO | NONE,
+    "max_depth": integer(1) | NONE,
+    "min_samples_leaf": integer(1) | _AUTO,
+    "l2_regularization": number("[0.0, inf)"),
+    "subsample": number("(0.0, 1.0]") | _AUTO,
+    "max_features": number("(0.0, 1.0]") | _AUTO,
+    "max_bins": integer(2, MAX_BINS + 1) | _AUTO,
+    "monotonic_cst": CONSTRAINTS,
+}
+_MOST_LEAVES = 2**12  # where `max_leaf_nodes` is None
+_LEAST_HESSIAN = 1e-3  # of a leaf, where the user says how many rows it needs
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
+    loss: str = field(kw_only=False)
+    n_estimators: int | str = "auto"
+    learning_rate: float | str = "auto"
+    max_leaf_nodes: int | str | None = "auto"
+    max_depth: int | None = None
+    min_samples_leaf: int | str = "auto"
+    l2_regularization: float = 1.0
+    subsample: float | str = "auto"
+    max_features: float | str = "auto"
+    max_bins: int | str = "auto"
+    monotonic_cst: Constraints = None
+    categorical_features: ArrayLike | None = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
+
+    _rules: ClassVar[dict[str, Rule]]
+    saved_fields: ClassVar = {
+        "n_rounds": Field("n_estimators_", integer(1)),
+        "learning_rate": Field("learning_rate_", number("(0.0, inf)")),
+        "max_leaf_nodes": Field("max_leaf_nodes_", integer(2)),
+    }
+
+    def check_fields(self) -> None:
+        super().check_fields()
+        self.check_trees(self.n_features_in_, len(self.classes_) if is_classifier(self) else 1)
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ByRow = None,
+        groups: Tie = None,
+        time: Tie = None,
+        *,
+        X_val: TableLike = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ByRow = None,
+    ) -> Self:
+        """`groups` and `time` are as for a deep forest. `X_val` and `y_val` take the place of folds."""
+        check_parameters(self, self._rules)
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together.")
+        holds_out = X_val is None and self.n_estimators == "auto"
+        if not holds_out:
+            groups, time = (False if each is None else each for each in (groups, time))
+        y = y if y is None or is_classifier(self) else column_or_1d(check_target(self, y, X), warn=True)
+        data, ties = self._learn_dataset(X, y, sample_weight, groups, time, looks_for_copies=holds_out)
+        ties.warn()
+        given = None if X_val is None else self._validation_rows(data, X_val, y_val, sample_weight_val)
+        random = check_random_state(self.random_state)
+        if self.n_estimators == "auto":
+            scores = self._fit_automatically(data, given, random)
+        else:
+            self._fit_all_rows(data, self._settings(defaults.fixed_settings(int(self.n_estimators))), random)
+            scores = None if given is None else given.scores(self.predict_matrix(given.X, self.n_jobs))
+        unknown = {
+            each.name: np.nan for each in metrics_for("classification" if data.n_classes else "regression")
+        }
+        self.validation_ = Validation.of(ties, scores or unknown)
+        return self
+
+    @property
+    def _loss(self) -> Loss:
+        raise NotImplementedError
+
+    def _validation_rows(self, data: Dataset, X: TableLike, y: Any, sample_weight: ByRow) -> Dataset:
+        table = self.inputs_.prepare_float32(self, X)
+        y = column_or_1d(check_target(self, y, table), warn=True)
+        if data.n_classes:
+            if len(unknown := y[~np.isin(y, self.classes_)]):
+                raise ValueError(f"y_val has the class {unknown.tolist()[0]!r}, which y has not.")
+            targets = Targets.classes(self.classes_.searchsorted(y), data.n_classes)
+        else:
+            self._check_amounts(targets := regression_targets(y))
+        weights = check_weights(sample_weight, len(y))
+        return Dataset(table, data.n_levels, targets, weights, score_weights=weights)
+
+    def _settings(self, automatic: Settings) -> Settings:
+        """With what the user chose in place of ours."""
+        chosen: dict[str, Any] = {each.name: getattr(self, each.name, "auto") for each in fields(Settings)}
+        chosen["max_leaf_nodes"] = self.max_leaf_nodes or _MOST_LEAVES
+        if self.min_samples_leaf != "auto":
+            chosen["min_child_weight"] = _LEAST_HESSIAN
+        return replace(automatic, **{name: value for name, value in chosen.items() if value != "auto"})
+
+    def _trainer(self, data: Dataset, settings: Settings) -> Trainer:
+        return Trainer(data, self._loss, settings.max_bins, self.n_jobs, bool(self.verbose))
+
+    def _fit_all_rows(self, data: Dataset, settings: Settings, random: RandomState) -> None:
+        trainer = self._trainer(data, settings)
+        self.ensemble_, self.frequent_categories_ = trainer.fit_all_rows(settings, random), trainer.frequent
+        self._note(settings, settings.max_iter, data)
+
+    def _note(self, settings: Settings, n_rounds: int, data: Dataset) -> None:
+        self.n_estimators_, self.learning_rate_ = int(n_rounds), float(settings.learning_rate)
+        self.max_leaf_nodes_ = int(settings.max_leaf_nodes)
+
+    def _fit_automatically(self, data: Dataset, given: Dataset | None, random: RandomState) -> Scores | None:
+        if self._loss is SQUARED_ERROR:
+            data = with_tame_targets(data, random, self.n_jobs)
+        settings = self._settings(defaults.automatic_settings(data, len(self._loss.starting_values(data))))
+        if given is not None and len(given) > 1:
+            folds, held_out = np.r_[np.full(len(data), 2), given.holdout.folds(2, random)], [[0, 1]]
+            data = _stacked(data, given)
+        elif len(data) > 1:
+            folds, held_out = defaults.held_out_folds(data, random)
+        else:
+            self._fit_all_rows(data, replace(settings, max_iter=1), random)
+            return None
+        trainer = self._trainer(data, settings)
+        if tries_sizes := self.max_leaf_nodes == "auto" and defaults.is_size_tried(folds):
+            settings = defaults.with_best_size(trainer, settings, folds, held_out[0], random)
+        boosted = trainer.fit(settings, folds, held_out, random)
+        self.ensemble_, self.frequent_categories_ = boosted.ensemble, trainer.frequent
+        self._note(settings, boosted.n_rounds, data)
+        if given is None and (later := self._scores_on_later_rows(data, settings, random)):
+            return mean_scores(later)
+        is_scored = folds[boosted.rows] != 0 if tries_sizes else slice(None)  # that fold chose the size
+        return data.take(boosted.rows[is_scored]).scores(boosted.predictions[is_scored])
+
+    def _scores_on_later_rows(self, data: Dataset, settings: Settings, random: RandomState) -> list[Scores]:
+        """Of a single booster that learns from earlier rows only, which choose its length too."""
+        scores = []
+        for split in data.holdout.later_splits():
+            earlier, later, model = data.take(split.train), data.take(split.test), BoostedModel()
+            if earlier.holdout.n_units > 2:
+                trainer = self._trainer(earlier, settings)
+                model.ensemble_ = trainer.fit(
+                    settings, earlier.holdout.folds(10, random), [[0, 1]], random
+                ).ensemble
+                model.frequent_categories_ = trainer.frequent
+                scores.append(later.scores(model.predict_matrix(later.X, self.n_jobs)))
+        return scores
+
+    @property
+    def n_iter_(self) -> int:
+        return self.n_estimators_
+
+    @property
+    def feature_importances_(self) -> Array:
+        self._check_fitted()
+        return self.ensemble_.gains()
+
+
+def _stacked(data: Dataset, more: Dataset) -> Dataset:
+    X: Matrix
+    if isinstance(data.X, np.ndarray):
+        X = np.concatenate([data.X, more.X if isinstance(more.X, np.ndarray) else more.X.toarray()])
+    else:
+        X = sparse.vstack([data.X, sparse.csr_array(more.X)], format="csr")
+    targets = replace(data.targets, values=np.concatenate([data.targets.values, more.targets.values]))
+    weights = np.concatenate([data.mean_one_weights, more.mean_one_weights])
+    return Dataset(X, data.n_levels, targets, weights, score_weights=weights, constraints=data.constraints)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BoostedTreesClassifier(ProbabilityClassifier, BaseBoostedTrees, saved_as="boosted_trees_classifier"):
+    """Gradient-boosted trees on binned columns, which choose their own rounds, rate and size.
+
+    Parameters
+    ----------
+    n_estimators : int or "auto"
+        A number is that many rounds on all rows. "auto" averages five boosters that each leave a fold out,
+        or fits one beside `X_val`, and stops when the held-out loss does.
+    learning_rate, max_leaf_nodes, min_samples_leaf, subsample, max_features, max_bins
+        As in scikit-learn's histogram boosting; `subsample` is the fraction of the rows that a tree draws.
+        Beside a number of rounds "auto" is 0.1, 31, 20, 1, 1 and 255. Otherwise it goes by the table.
+    max_depth, l2_regularization
+        As in scikit-learn's histogram boosting.
+    monotonic_cst : array or dict of 1, -1 and 0, or None
+        The prediction, or the second of two classes' probability, only rises or falls with these columns.
+    class_weight, categorical_features, n_jobs, random_state, verbose
+        As in `RandomForestClassifier`.
+
+    Attributes
+    ----------
+    n_estimators_, learning_rate_, max_leaf_nodes_ : as chosen. `n_iter_` is the first.
+    feature_importances_ : each column's part in how much the splits lowered the loss.
+    validation_scores_, validation_score_, validation_basis_ : as for a deep forest; NaN with no row held out.
+    """
+
+    loss: str = field(default="log_loss", kw_only=False)
+    class_weight: ClassWeight = None
+
+    _rules: ClassVar = _RULES | {"loss": one_of("log_loss"), "class_weight": CLASS_WEIGHT}
+
+    @property
+    def _loss(self) -> Loss:
+        return LOG_LOSS
+
+    def predict_proba(self, X: TableLike) -> Array:
+        """Rows x classes."""
+        return self.predict_matrix(self._prepare(X), self.n_jobs)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BoostedTreesRegressor(RegressorMixin, BaseBoostedTrees, saved_as="boosted_trees_regressor"):
+    """Gradient-boosted trees on binned columns, which choose their own rounds, rate and size.
+
+    Parameters and attributes are those of `BoostedTreesClassifier`, and these.
+
+    Parameters
+    ----------
+    loss : "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma" or "tweedie"
+    quantile : float
+        The one that `loss="quantile"` predicts.
+    power : float
+        Of `loss="tweedie"`, from Poisson's 1 to the gamma distribution's 2.
+    """
+
+    loss: str = field(default="squared_error", kw_only=False)
+    quantile: float = 0.5
+    power: float = 1.5
+
+    _rules: ClassVar = _RULES | {
+        "loss": one_of("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"),
+        "quantile": number("(0.0, 1.0)"),
+        "power": number("[1.0, 2.0]"),
+    }
+    saved_fields: ClassVar = {"never_negative": Field("_never_negative", BOOLEAN)}
+
+    @property
+    def _loss(self) -> Loss:
+        losses = {"squared_error": SQUARED_ERROR, "absolute_error": Quantile(), "huber": Huber()}
+        losses |= {"quantile": Quantile(self.quantile), "tweedie": Tweedie(self.power)}
+        return (losses | {"poisson": Tweedie(1.0), "gamma": Tweedie(2.0)})[self.loss]
+
+    def _check_amounts(self, targets: Targets) -> None:
+        self._loss.check_targets(targets.values[:, 0])
+
+    def _note(self, settings: Settings, n_rounds: int, data: Dataset) -> None:
+        super()._note(settings, n_rounds, data)
+        self._never_negative = bool(data.targets.values.min() >= 0)
+
+    def predict(self, X: TableLike) -> Array:
+        predictions = self.predict_matrix(self._prepare(X), self.n_jobs)[:, 0]
+        return np.maximum(predictions, 0.0) if self._never_negative else predictions
