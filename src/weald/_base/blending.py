@@ -53,6 +53,21 @@ def convex_weights(errors: Array, regularisation: float) -> Array:
     return weights / weights.sum()
 
 
+def _blend_weights(data: Dataset, predictions: Array, rows: Array, weights: Array) -> tuple[Array, Array]:
+    """The models' weights, and their weighted errors. `predictions` and `weights` are for the rows."""
+    errors = (predictions - data.encoded_targets[rows]) / data.target_range
+    errors *= np.sqrt(weights)[:, None]
+    errors = errors.reshape(len(errors), -1)
+    typical = np.einsum("mr,mr->m", errors, errors).min() / len(rows)
+    return convex_weights(errors, _REGULARISATION * typical or 1.0), errors
+
+
+def blended_error(data: Dataset, predictions: Array) -> float:
+    """The squared error of the best blend, in no particular unit."""
+    weights, errors = _blend_weights(data, predictions, np.arange(len(data)), data.held_out_weights)
+    return float((np.einsum("m,mr->r", weights, errors) ** 2).sum())
+
+
 def fit_blend(data: Dataset, predictions: Array, mask: Array | None = None) -> Blend:
     """`predictions` is models x rows x width. It learns from the rows of the mask, or from all."""
     weights = data.held_out_weights if mask is None else data.held_out_weights * mask
@@ -60,11 +75,7 @@ def fit_blend(data: Dataset, predictions: Array, mask: Array | None = None) -> B
     if not len(rows):
         return Blend(np.full(len(predictions), 1 / len(predictions)))
     predictions, weights = predictions[:, rows], weights[rows] / weights[rows].mean()
-    errors = (predictions - data.encoded_targets[rows]) / data.target_range
-    errors *= np.sqrt(weights)[:, None]
-    errors = errors.reshape(len(errors), -1)
-    typical = (errors**2).sum(axis=1).min() / len(rows)
-    blend = Blend(convex_weights(errors, _REGULARISATION * typical or 1.0))
+    blend = Blend(_blend_weights(data, predictions, rows, weights)[0])
     if not data.n_classes:
         return blend
     return Blend(blend.weights, fit_calibration(blend.apply(predictions), data.labels[rows], weights))

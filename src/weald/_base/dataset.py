@@ -10,13 +10,14 @@ from weald._base.holdout import HoldOut
 from weald._base.metrics import Metric, metrics_for
 from weald._base.weights import for_scoring
 from weald._caching import cached_property
+from weald._columns.features.word_scores import Words
 from weald._columns.preprocessor import Preprocessor, learn_preprocessor
 from weald._engine.buffers import Array, Matrix
 from weald._engine.samples import AllRows, Bootstrap, Redrawn, Sampler, Scaled
 from weald._engine.table import Table
 from weald._engine.targets import Targets
 
-_KEPT_BY_ROW = ("weights", "time", "copy_counts", "score_weights", "score_targets")
+_KEPT_BY_ROW = ("weights", "time", "copy_counts", "score_weights", "score_targets", "words")
 
 
 def append_columns(X: Matrix, columns: Array) -> Matrix:
@@ -42,6 +43,7 @@ class Dataset:
     copy_counts: Array | None = None  # as `Copies.counts`
     score_weights: Array | None = None  # of the samples alone, and not truncated
     score_targets: Array | None = None  # the true ones, where wild targets were cut back to learn from
+    words: Words = None  # of the columns of text
     constraints: Array | None = None  # by column, if any has a monotonic one
     draw_factors: Array | None = None  # adaptive weights that multiply a row's chance to be drawn
     split_weights: Array | None = None  # adaptive weights in the split criterion: small whole numbers

@@ -18,7 +18,7 @@ from weald._engine.predict import (
     used_columns_only,
     walk,
 )
-from weald._engine.tree_arrays import expand
+from weald._engine.tree_arrays import expand, split_gains
 from weald._engine.trees import Trees
 from weald._kernels.probabilities import to_probabilities
 from weald._kernels.sinks import WeightedSums, weigh_few
@@ -138,10 +138,8 @@ class TreeEnsemble(Saveable, saved_as="tree_ensemble"):
 
     def gains(self) -> Array:
         """Each column's part in how much a booster's splits lowered its loss."""
-        n_features, gains = self.outputs[0].n_features, 0.0
-        for tree in (expand(tree) for trees in self.outputs for tree in trees if len(tree.nodes) > 1):
-            gains += tree.importances(n_features, normalize=False).clip(0) * tree.weighted_n_node_samples[0]
-        return gains / np.sum(gains) if np.any(gains) else np.zeros(n_features)
+        gains = np.sum([split_gains(trees) for trees in self.outputs], axis=0).clip(0)
+        return gains / (gains.sum() or 1.0)
 
     @cached_property
     def _is_plain_mean(self) -> bool:

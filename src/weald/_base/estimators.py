@@ -1,6 +1,7 @@
 """The estimators' base classes."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, cast
 
@@ -17,7 +18,9 @@ from weald._base.parameters import with_class_weights
 from weald._base.ties import Basis, Tie, Ties, find_ties
 from weald._base.validation import Scores, Validation
 from weald._base.weights import refuse_negative, truncated, uneven, usable_weights
-from weald._columns.column import Column
+from weald._columns.column import DATE, Column
+from weald._columns.features.calendar import learn_calendar
+from weald._columns.features.word_scores import Words
 from weald._columns.forgetting import without_column, without_one_off_labels
 from weald._columns.inputs import (
     ByRow,
@@ -30,7 +33,7 @@ from weald._columns.inputs import (
     learn_inputs,
     without_nullable_dtypes,
 )
-from weald._columns.names import model_names
+from weald._columns.names import in_model_order, model_names
 from weald._columns.schema import Schema
 from weald._engine.buffers import Array, Matrix
 from weald._engine.table import MAX_COLUMNS
@@ -118,6 +121,27 @@ class TableEstimator(Estimator):
         self._check_fitted()
         return self.inputs_.prepare(self, X)
 
+    def _prepare_rows(self, X: TableLike) -> tuple[Matrix, Words]:
+        self._check_fitted()
+        table, words = self.inputs_.prepare_rows(self, X)
+        return by_rows(table), words
+
+    @property
+    def n_table_columns(self) -> int:
+        """The user's columns, and the calendar's features."""
+        return self.n_features_in_ + self.inputs_.n_calendar_features
+
+    def _by_users_column(self, amounts: Array, made_of: Sequence[Sequence[int]] = ()) -> Array:
+        """What belongs to a made feature is divided among its columns. `made_of` has those past the table."""
+        n_columns, totals = self.n_table_columns, amounts[: self.n_table_columns].copy()
+        for amount, columns in zip(amounts[n_columns:], made_of, strict=True):
+            totals[columns] += amount / len(columns)
+        if (calendar := self.inputs_.calendar) is None:
+            return totals
+        own = np.arange(len(calendar)) + calendar.position
+        np.add.at(totals, calendar.sources, totals[own, None] / 2)
+        return np.delete(totals, own)
+
     def _learn_dataset(
         self,
         X: TableLike,
@@ -128,7 +152,11 @@ class TableEstimator(Estimator):
         looks_for_copies: bool = True,
     ) -> tuple[Dataset, Ties]:
         """Learn the columns, and the classes or outputs. Rows that add nothing are dropped."""
-        table, self.inputs_ = learn_inputs(self, X, getattr(self, "categorical_features", None))
+        categories, makes_features = getattr(self, "categorical_features", None), self._makes_features
+        texts = getattr(self, "text_features", None)
+        if texts is None and not makes_features:
+            texts = ()
+        table, self.inputs_ = learn_inputs(self, X, categories, text_features=texts)
         y = check_target(self, y, table)
         if is_classifier(self):
             y = column_or_1d(y, warn=True)
@@ -142,9 +170,38 @@ class TableEstimator(Estimator):
         self.row_fingerprints_ = RowFingerprints.of(hash_rows(table, targets.values))
         weights = check_weights(sample_weight, len(y))
         data = self._weighted_dataset(table, y, targets, weights, ties)
+        data = self._with_dates_and_words(data, X)
         rows, weights = usable_weights(data.weights)
         data = data if rows is None else data.take(rows)
         return replace(data, weights=weights, score_weights=uneven(data.score_weights)), ties
+
+    @property
+    def _makes_features(self) -> bool:
+        return bool(getattr(self, "made_features", False))
+
+    def _with_dates_and_words(self, data: Dataset, X: TableLike) -> Dataset:
+        """The features of a column with a monotonic constraint could not obey it, so it has none."""
+        columns, constraints = self.inputs_.columns, data.constraints
+        dates = [at for at, each in enumerate(columns) if each.kind == DATE and self._makes_features]
+        dates = [at for at in dates if constraints is None or not constraints[at]]
+        if not (dates or self.inputs_.text_columns):
+            return data
+        if constraints is not None and constraints[self.inputs_.text_columns].any():
+            raise ValueError("Text has no order, so it cannot have a monotonic constraint.")
+        from weald._columns.encoding import encode_column
+        from weald._columns.inference import as_frame
+
+        frame = as_frame(in_model_order(self, X))
+        seconds = {at: encode_column(columns[at], frame.iloc[:, at]) for at in dates}
+        self.inputs_ = inputs = replace(self.inputs_, calendar=learn_calendar(columns, seconds))
+        more = 0, inputs.n_calendar_features
+        return replace(
+            data,
+            X=inputs.extended(data.X, seconds.__getitem__),
+            n_levels=None if data.n_levels is None else np.pad(data.n_levels, more),
+            constraints=None if constraints is None else np.pad(constraints, more),
+            words=inputs.words(self, X),
+        )
 
     def _check_amounts(self, targets: Targets) -> None:
         """Refuse a regression's targets, while rows still have their numbers."""
@@ -215,7 +272,7 @@ class TableReader(TableEstimator):
             targets = Targets.numbers(y)
         try:
             with warnings.catch_warnings(action="ignore"):  # each model says for itself what it makes of X
-                table, self.inputs_ = learn_inputs(self, X)
+                table, self.inputs_ = learn_inputs(self, X, text_features=None)
             columns = self._columns(table)
         except (TypeError, ValueError):
             if isinstance(groups, str) or isinstance(time, str):

@@ -16,7 +16,7 @@ from scipy.sparse import coo_array
 from weald._caching import cached_property
 from weald._columns.inputs import ByRow
 from weald._engine.buffers import Array
-from weald._engine.samples import Bootstrap, GroupBootstrap, Subsample
+from weald._engine.samples import Bootstrap, GroupBootstrap, Subsample, spread_rows
 
 Model = TypeVar("Model")
 _BLOCKS_OF_TIME = 20
@@ -168,6 +168,11 @@ def cross_fit(folds: Array, fit: Callable[[Array], tuple[Model, Array]]) -> tupl
     predictions = np.empty((len(folds), parts[0].shape[1]))
     predictions[folds.argsort(kind="stable")] = np.concatenate(parts)
     return list(models), predictions
+
+
+def spread_by_class(strata: Array, most: int) -> Array:
+    """About so many rows, in order, among which is at least one of every stratum."""
+    return np.union1d(spread_rows(len(strata), most), np.unique(strata, return_index=True)[1])
 
 
 def renumbered(values: Array) -> Array:

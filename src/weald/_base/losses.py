@@ -15,6 +15,7 @@ from weald._kernels.boosting import losses as kinds
 from weald._kernels.boosting.losses import LossState
 
 _LEAST_PROBABILITY = 1e-6
+_ALL = slice(None)
 # A Newton step is far too long where the loss curves little, as for a rare class or a large claim.
 _UNBOUNDED, _LARGEST_LOGIT_STEP, _LARGEST_LOG_STEP = 1e30, 20.0, 3.0
 
@@ -28,7 +29,7 @@ class Loss:
     def score(self, data: Dataset, predictions: Array) -> float:
         return data.score(self.metric, predictions)
 
-    def by_row(self, data: Dataset, predictions: Array) -> Array:
+    def by_row(self, data: Dataset, predictions: Array, rows: Array | slice = _ALL) -> Array:
         """Each row's loss, in no particular unit. Only the losses of a cascade have it."""
         raise NotImplementedError
 
@@ -64,8 +65,8 @@ def _quantile(data: Dataset, values: Array, quantile: float) -> float:
 class SquaredError(Loss):
     name = "squared_error"
 
-    def by_row(self, data: Dataset, predictions: Array) -> Array:
-        return (((predictions - data.targets.values) / data.target_range) ** 2).sum(axis=1)
+    def by_row(self, data: Dataset, predictions: Array, rows: Array | slice = _ALL) -> Array:
+        return (((predictions - data.targets.values[rows]) / data.target_range) ** 2).sum(axis=1)
 
     def kernel_state(self, data: Dataset) -> LossState:
         return _state(kinds.SQUARED, data.scaled_targets.T)
@@ -131,8 +132,8 @@ class LogLoss(Loss):
 
     name, metric = "log_loss", METRICS["accuracy"]
 
-    def by_row(self, data: Dataset, predictions: Array) -> Array:
-        return -np.log(predictions[np.arange(len(data)), data.labels].clip(_LEAST_PROBABILITY))
+    def by_row(self, data: Dataset, predictions: Array, rows: Array | slice = _ALL) -> Array:
+        return -np.log(predictions[np.arange(len(predictions)), data.labels[rows]].clip(_LEAST_PROBABILITY))
 
     def kernel_state(self, data: Dataset) -> LossState:
         kind = kinds.LOGISTIC if data.n_classes == 2 else kinds.SOFTMAX

@@ -165,7 +165,7 @@ def _without_row_names(table: Array, columns: Sequence[Column]) -> Array:
     positions = [
         position
         for position, column in enumerate(columns)
-        if len(column.levels) == len(table)
+        if (len(column.levels) == len(table) and not column.has_words)
         or (is_named_as_identifier(column.name) and len(np.unique(table[:, position])) == len(table))
     ]
     if not positions or len(positions) == len(columns):

@@ -20,8 +20,8 @@ ORDERED = "ordered"
 DATE = "date"
 DURATION = "duration"
 EMPTY = "empty"  # no value in training, so nothing was learned and any later value is ignored
-KINDS = (NUMBER, BOOLEAN, CATEGORY, ORDERED, DATE, DURATION, EMPTY)
-TEXT = "text"  # no kind of a model's, but a reader can be asked for it: cells as written, for identifiers
+TEXT = "text"  # cells as written: free text, which only some models read, or an identifier
+KINDS = (NUMBER, BOOLEAN, CATEGORY, ORDERED, DATE, DURATION, EMPTY, TEXT)
 
 PERCENT = "%"
 DATE_ORDERS = tuple(order.replace("/", mark) for mark in "/-." for order in ("day/month", "month/day"))
@@ -73,6 +73,7 @@ class Column(Saveable, saved_as="column"):
     tick: str = "s"  # what dates and durations are counted in
     spelling: Spelling = field(default=UNKNOWN_SPELLING, compare=False)
     is_ignored: bool = False  # it had values, but its kind is EMPTY since none was learned from
+    has_words: bool = False  # free text, or labels that are also read word by word
 
     saved_fields: ClassVar = {
         "name": Field("name", instance(str)),
@@ -82,6 +83,7 @@ class Column(Saveable, saved_as="column"):
         "time_unit": Field("tick", instance(str)),
         "spelling": Field("spelling", instance(Spelling), optional=True),
         "is_ignored": Field("is_ignored", IS_BOOLEAN, optional=True),
+        "has_words": Field("has_words", IS_BOOLEAN, optional=True),
     }
 
     def check_fields(self) -> None:

@@ -19,6 +19,7 @@ from weald._columns.column import (
     MISSING_LABELS,
     NUMBER,
     PERCENT,
+    TEXT,
     Column,
     Spelling,
     label_key,
@@ -26,6 +27,7 @@ from weald._columns.column import (
     tidy_label,
 )
 from weald._columns.errors import TableError
+from weald._columns.features.text import hash_texts
 from weald._columns.inference import (
     DATE_TYPES,
     DURATION_TYPES,
@@ -41,9 +43,11 @@ Floats = NDArray[np.float64]
 
 
 def encode_column(column: Column, values: pd.Series) -> Floats:
-    """The values as floats, with NaN for missing ones and unseen levels."""
+    """The values as floats, with NaN for missing ones and unseen levels. Free text becomes its hash."""
     if column.kind == EMPTY:
         return np.full(len(values), np.nan)
+    if column.kind == TEXT:
+        return hash_texts(column.name, values).astype(np.float64)
     if column.kind == NUMBER and values.dtype == object:
         values = values.infer_objects()
     if (numbers := _as_stored(column, values)) is not None:

@@ -29,7 +29,10 @@ def without_one_off_labels(X: Matrix, inputs: Inputs, groups: Array | None = Non
             X = X.copy(order="K") if X is given else X
             X[:, position] = np.append(np.where(recurs, recurs.cumsum() - 1, np.nan), np.nan)[codes]
             levels = tuple(level for level, is_kept in zip(column.levels, recurs, strict=True) if is_kept)
-            columns[position] = replace(column, levels=levels) if levels else _ignored(column)
+            if levels:
+                columns[position] = replace(column, levels=levels)
+            else:  # its words may yet recur
+                columns[position] = replace(_ignored(column), has_words=column.has_words)
     return X, replace(inputs, schema=Schema(columns))
 
 

@@ -55,7 +55,7 @@ def is_table(X: Any, categorical_features: Any) -> bool:
     """Whether X is dense, with rows and columns. Anything else gets scikit-learn's treatment."""
     if issparse(X):
         blank = pd.DataFrame(np.empty((0, X.shape[-1])))
-        if declared_categorical(blank, categorical_features, named=False).any():
+        if declared_columns(blank, categorical_features, named=False).any():
             raise ValueError("categorical_features needs dense input, but X is a sparse matrix.")
         return False
     shape = X.shape if is_frame(X) else _as_array(X).shape
@@ -83,8 +83,10 @@ def _as_array(X: Any) -> NDArray[Any]:
     return np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
 
 
-def declared_categorical(frame: pd.DataFrame, features: Any, *, named: bool) -> NDArray[np.bool_]:
-    """`categorical_features` (indices, names, a mask or "from_dtype") as a mask over the columns."""
+def declared_columns(
+    frame: pd.DataFrame, features: Any, *, named: bool, parameter: str = "categorical_features"
+) -> NDArray[np.bool_]:
+    """A parameter's indices, names, mask or "from_dtype" as a mask over the columns."""
     n_columns = frame.shape[1]
     mask = np.zeros(n_columns, dtype=bool)
     if isinstance(features, str) and features == "from_dtype":
@@ -95,31 +97,27 @@ def declared_categorical(frame: pd.DataFrame, features: Any, *, named: bool) -> 
     chosen = np.asarray(features)
     is_names = chosen.ndim == 1 and all(isinstance(name, str) for name in features)
     if chosen.ndim != 1 or not (is_names or chosen.dtype.kind in "biu"):
-        raise ValueError(
-            f"categorical_features must be indices, names, a mask or 'from_dtype', got: {features!r}."
-        )
+        raise ValueError(f"{parameter} must be indices, names, a mask or 'from_dtype', got: {features!r}.")
     if is_names:
-        return _mask_of_names(frame, chosen.tolist(), named)
+        return _mask_of_names(frame, chosen.tolist(), named, parameter)
     if chosen.dtype.kind == "b":
         if len(chosen) != n_columns:
             raise ValueError(
-                f"categorical_features as a boolean mask must have shape ({n_columns},), got: {chosen.shape}."
+                f"{parameter} as a boolean mask must have shape ({n_columns},), got: {chosen.shape}."
             )
         return chosen
     if chosen.min() < 0 or chosen.max() >= n_columns:
-        raise ValueError(f"categorical_features set as integer indices must be in [0, {n_columns - 1}].")
+        raise ValueError(f"{parameter} set as integer indices must be in [0, {n_columns - 1}].")
     mask[chosen] = True
     return mask
 
 
-def _mask_of_names(frame: pd.DataFrame, names: list[str], named: bool) -> NDArray[np.bool_]:
+def _mask_of_names(frame: pd.DataFrame, names: list[str], named: bool, parameter: str) -> NDArray[np.bool_]:
     if not named:
-        raise ValueError(
-            "categorical_features holds names, but X has no column names: pass indices or a mask."
-        )
+        raise ValueError(f"{parameter} holds names, but X has no column names: pass indices or a mask.")
     for name in names:
         if name not in frame.columns:
-            raise ValueError(f"categorical_features names {name!r}, which is not a column of X.")
+            raise ValueError(f"{parameter} names {name!r}, which is not a column of X.")
     return frame.columns.isin(names)
 
 

@@ -1,6 +1,7 @@
 """From whatever users pass to what the engine takes, in training and ever after."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
@@ -13,7 +14,9 @@ from sklearn.utils import assert_all_finite, check_array, check_consistent_lengt
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from weald._columns.column import NUMBER, Column
+from weald._columns.column import NUMBER, TEXT, Column
+from weald._columns.features.calendar import Calendar
+from weald._columns.features.word_scores import Words
 from weald._columns.names import from_arrow, in_model_order, learn_names, model_names, reads_like_sklearn
 from weald._columns.scaling import Scaling, learn_scaling
 from weald._columns.schema import Schema, is_plainly_numeric, learn_schema, with_empty_columns
@@ -35,16 +38,34 @@ class Inputs(Saveable, saved_as="inputs"):
 
     schema: Schema | None = None
     scaling: Scaling | None = None
+    calendar: Calendar | None = None
 
     saved_fields: ClassVar = {
         "columns": Field("schema", instance(Schema) | NONE),
         "scaling": Field("scaling", instance(Scaling) | NONE),
+        "calendar": Field("calendar", instance(Calendar) | NONE, optional=True),
     }
 
     def check_columns(self, n_columns: int) -> None:
         listed = self.schema is None or len(self.schema.columns) == n_columns
         scaled = self.scaling is None or self.scaling.columns.max() < n_columns
         require(listed and scaled, "an estimator's parts disagree on the number of columns")
+        if self.calendar is not None:
+            self.calendar.check_columns(self.columns)
+
+    @property
+    def columns(self) -> list[Column]:
+        """Empty for plain numbers."""
+        return [] if self.schema is None else self.schema.columns
+
+    @property
+    def text_columns(self) -> list[int]:
+        """Those whose words are read."""
+        return [position for position, column in enumerate(self.columns) if column.has_words]
+
+    @property
+    def n_calendar_features(self) -> int:
+        return len(self.calendar or ())
 
     @property
     def n_levels(self) -> Array | None:
@@ -78,7 +99,33 @@ class Inputs(Saveable, saved_as="inputs"):
     def with_numbers(self, n_more: int) -> "Inputs":
         """The same for a table with more columns of numbers on its right."""
         schema = self.schema and Schema(self.schema.columns + [Column("prediction", NUMBER)] * n_more)
-        return Inputs(schema, self.scaling)
+        return replace(self, schema=schema)
+
+    def prepare_rows(self, estimator: BaseEstimator, X: TableLike) -> tuple[Matrix, Words]:
+        """For a model that makes features: its table, with any calendar's, and the rows' words."""
+        if self.is_numeric or not (self.calendar or self.text_columns):
+            return self.prepare(estimator, X), None
+        numbers = self.as_numbers(estimator, X)
+        table = self._finish(numbers, _checked_float32(estimator, numbers))
+        return self.extended(table, lambda position: numbers[:, position]), self.words(estimator, X)
+
+    def extended(self, table: Array, seconds_of: Callable[[int], Array]) -> Array:
+        """With the calendar's features, and nothing in place of free text. It may overwrite the table."""
+        for position in self.text_columns:
+            if self.columns[position].kind == TEXT:
+                table[:, position] = np.nan
+        if self.calendar is None:
+            return table
+        at = self.calendar.position
+        return np.hstack([table[:, :at], self.calendar.apply(self.columns, seconds_of), table[:, at:]])
+
+    def words(self, estimator: BaseEstimator, X: TableLike) -> Words:
+        if not self.text_columns:
+            return None
+        from weald._columns.features.text import count_words
+        from weald._columns.inference import as_frame
+
+        return count_words(self.columns, as_frame(in_model_order(estimator, X)))
 
     def prepare(self, estimator: BaseEstimator, X: TableLike) -> Matrix:
         """Checked rows to predict: a float array or a sparse matrix. The engine refuses infinities itself."""
@@ -170,7 +217,11 @@ def _checked_float32(estimator: BaseEstimator, X: TableLike) -> Matrix:
 
 @always_checked
 def learn_inputs(
-    estimator: BaseEstimator, X: TableLike, categorical_features: Any = None, known: Inputs | None = None
+    estimator: BaseEstimator,
+    X: TableLike,
+    categorical_features: Any = None,
+    known: Inputs | None = None,
+    text_features: Any = (),
 ) -> tuple[Matrix, Inputs]:
     """X as float32, and what was learned. Sets the estimator's `n_features_in_` and `feature_names_in_`.
 
@@ -178,7 +229,7 @@ def learn_inputs(
     """
     check_size(X)
     if known is None:
-        X, inputs = learn_columns(estimator, X, categorical_features)
+        X, inputs = learn_columns(estimator, X, categorical_features, text_features)
     else:
         X, inputs = known.as_numbers(estimator, X), known
     as_float32 = _checked_float32(estimator, X)
@@ -189,11 +240,11 @@ def learn_inputs(
 
 
 def learn_columns(
-    estimator: BaseEstimator, X: TableLike, categorical_features: Any = None
+    estimator: BaseEstimator, X: TableLike, categorical_features: Any = None, text_features: Any = ()
 ) -> tuple[Matrix, Inputs]:
     """X as numbers of their own type and scale, and how it was read."""
     X = from_arrow(X)
-    inputs = Inputs(learn_schema(X, categorical_features, as_sklearn=reads_like_sklearn(estimator)))
+    inputs = Inputs(learn_schema(X, categorical_features, reads_like_sklearn(estimator), text_features))
     X = learn_names(estimator, X)
     return _as_numbers(estimator, X, inputs.schema, reset=True), inputs
 

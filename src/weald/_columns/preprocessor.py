@@ -12,7 +12,7 @@ from weald._engine.samples import spread_rows
 from weald._rules import FLOATS, NONE, array
 from weald._saving import Field, Saveable, require
 
-_NUMBER = -1
+NUMBER, _MISSING = -1, -2
 _MOST_COLUMNS = 512
 _MOST_CELLS = 2**27
 _MOST_INDICATORS = 24  # of one column, for its most frequent categories
@@ -21,7 +21,8 @@ _INDICATOR_SCALE = (
 )
 _FARTHEST = 100.0  # standard deviations; keeps every sum finite
 _SAMPLED_ROWS = 2**14
-_FEWEST_STEPS = 4
+_FEWEST_STEPS, _FEWEST_MISSING = 4, 5
+_LEAST_SPREAD = 1e-4  # of the standard deviation
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Preprocessor(Saveable, saved_as="preprocessor"):
     """Each array has an entry for each column of the design matrix."""
 
     sources: Array  # columns of the table
-    categories: Array  # the category that it indicates, or -1 for a number
+    categories: Array  # the category that it indicates, -1 for a number, or -2 if it indicates NaN
     centres: Array
     scales: Array
     ranges: Array | None = None  # 2 x columns: the least and greatest entry in training
@@ -54,6 +55,12 @@ class Preprocessor(Saveable, saved_as="preprocessor"):
     def __len__(self) -> int:
         return len(self.sources)
 
+    @property
+    def are_flags(self) -> Array:
+        """Of a robust one's entries: those that only ever hold 0 or 1, and were left at that scale."""
+        assert self.ranges is not None
+        return (self.scales == 1) & np.isclose(self.ranges[1] - self.ranges[0], 1)
+
     def apply(self, X: Array) -> Array:
         """The design matrix, columns x rows, as float32. A missing number becomes the mean.
 
@@ -62,7 +69,8 @@ class Preprocessor(Saveable, saved_as="preprocessor"):
         columns = np.ascontiguousarray(X.T[self.sources], np.float32)
         if np.isinf(columns).any():
             raise ValueError(INFINITE_INPUT)
-        indicators = np.flatnonzero(self.categories != _NUMBER)
+        indicators, of_missing = np.flatnonzero(self.categories >= 0), self.categories == _MISSING
+        columns[of_missing] = np.isnan(columns[of_missing])
         columns[indicators] = columns[indicators] == self.categories[indicators, None]
         with np.errstate(over="ignore"):
             columns -= self.centres[:, None]
@@ -84,11 +92,27 @@ def _column_entries(values: Array, n_levels: int) -> list[tuple[int, float, floa
     if not len(known) or (spread := known.std()) < np.finfo(np.float32).tiny:
         return []
     is_flag = ((known == 0) | (known == 1)).all()  # standardising a rare flag would make outliers of its rows
-    return [(_NUMBER, known.mean(), _INDICATOR_SCALE if is_flag else 1 / spread)]
+    return [(NUMBER, known.mean(), _INDICATOR_SCALE if is_flag else 1 / spread)]
+
+
+def _robust_entries(values: Array, n_levels: int) -> list[tuple[int, float, float]]:
+    """Numbers go by their median and quartiles, and missing cells get an indicator."""
+    entries, is_missing = _column_entries(values, n_levels), np.isnan(values)
+    if entries and entries[0][0] == NUMBER and entries[0][2] != _INDICATOR_SCALE:
+        lower, median, upper = np.quantile(values[~is_missing], [0.25, 0.5, 0.75]).tolist()
+        deviation = 1 / entries[0][2]
+        entries = [(NUMBER, median, 1 / max(upper - lower or 2 * deviation, _LEAST_SPREAD * deviation))]
+    if _FEWEST_MISSING <= is_missing.sum() < len(values):
+        entries.append((_MISSING, is_missing.mean(), _INDICATOR_SCALE))
+    return [(kind, centre, 1.0 if scale == _INDICATOR_SCALE else scale) for kind, centre, scale in entries]
 
 
 class UnsuitableTableError(ValueError):
     """A model cannot take a table. The message says why, as in "it is sparse"."""
+
+
+class ConstantTableError(UnsuitableTableError):
+    pass
 
 
 def _runs_with_time(values: Array, order: Array) -> bool:
@@ -98,32 +122,39 @@ def _runs_with_time(values: Array, order: Array) -> bool:
     return bool(min(rises, falls) == 0 and max(rises, falls) >= _FEWEST_STEPS)
 
 
-def learn_preprocessor(X: Matrix, n_levels: Array | None, time: Array | None = None) -> Preprocessor:
+def learn_preprocessor(
+    X: Matrix, n_levels: Array | None, time: Array | None = None, robust: bool = False
+) -> Preprocessor:
+    """A `robust` one is for a network, and takes any dense table."""
     if not isinstance(X, np.ndarray):
         raise UnsuitableTableError("it is sparse")
     most = min(_MOST_COLUMNS, _MOST_CELLS // len(X))
     too_wide = UnsuitableTableError(f"with indicators for its categories, it has over {most} columns")
-    if X.shape[1] > _MOST_COLUMNS:
+    if X.shape[1] > _MOST_COLUMNS and not robust:
         raise too_wide
     rows = spread_rows(len(X), _SAMPLED_ROWS)
     sample = X[rows].T
     entries = [
         (source, *entry)
         for source, values in enumerate(sample)
-        for entry in _column_entries(values, 0 if n_levels is None else n_levels[source])
+        for entry in (_robust_entries if robust else _column_entries)(
+            values, 0 if n_levels is None else n_levels[source]
+        )
     ]
     if time is not None:
         order = time[rows].argsort(kind="stable")
         clocks = {source for source, values in enumerate(sample) if _runs_with_time(values, order)}
         entries = [entry for entry in entries if entry[0] not in clocks] or entries
-    if len(entries) > most:
+    if robust:
+        entries = entries or [(0, _MISSING, 0.0, 1.0)]
+    elif len(entries) > most:
         raise too_wide
-    if not entries:
-        raise UnsuitableTableError("none of its columns varies")
+    elif not entries:
+        raise ConstantTableError("none of its columns varies")
     sources, categories, centres, scales = zip(*entries, strict=True)
     unbounded = Preprocessor(
         np.array(sources), np.array(categories), np.array(centres, "f4"), np.array(scales, "f4")
     )
     ends = unbounded.apply(np.stack([np.fmin.reduce(X), np.fmax.reduce(X)])).T
-    is_number = unbounded.categories == _NUMBER
+    is_number = unbounded.categories == NUMBER
     return replace(unbounded, ranges=np.where(is_number, ends, np.array([[-_FARTHEST], [_FARTHEST]], "f4")))

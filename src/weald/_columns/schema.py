@@ -89,14 +89,17 @@ class Schema(Saveable, saved_as="columns"):
                 check_fractions(self.columns[index], frame.iloc[:, index])
 
 
-def learn_schema(X: Any, categorical_features: Any = None, as_sklearn: bool = True) -> Schema | None:
+def learn_schema(
+    X: Any, categorical_features: Any = None, as_sklearn: bool = True, text_features: Any = ()
+) -> Schema | None:
     """Learn X's column types. None for plain numbers, and for what is no table: scikit-learn validates those.
 
     `as_sklearn`, a table that scikit-learn reads as numbers is read so, whatever its types. Dates still get a
     schema: it takes some frames of them as raw ticks, which would change meaning with a later frame's unit.
+    `text_features` lists the columns whose words are read. None guesses them.
     """
-    is_plain = categorical_features is None and is_plainly_numeric(X)
-    schema = None if is_plain else _learn_columns(X, categorical_features, as_sklearn)
+    is_plain = categorical_features is None and is_plainly_numeric(X) and not _names_any(text_features)
+    schema = None if is_plain else _learn_columns(X, categorical_features, as_sklearn, text_features)
     if has_spellings(X):
         schema, spellings = schema or Schema.of_numbers(X.columns), spellings_of(X)
         for column in schema.columns:
@@ -105,11 +108,16 @@ def learn_schema(X: Any, categorical_features: Any = None, as_sklearn: bool = Tr
     return schema
 
 
-def _learn_columns(X: Any, categorical_features: Any, as_sklearn: bool) -> Schema | None:
+def _names_any(features: Any) -> bool:
+    return features is not None and np.size(features) > 0
+
+
+def _learn_columns(X: Any, categorical_features: Any, as_sklearn: bool, text_features: Any) -> Schema | None:
+    from weald._columns.features.text import learn_column_with_words
     from weald._columns.inference import (
         UnsupportedValueError,
         as_frame,
-        declared_categorical,
+        declared_columns,
         is_frame,
         is_table,
         learn_column,
@@ -119,14 +127,19 @@ def _learn_columns(X: Any, categorical_features: Any, as_sklearn: bool) -> Schem
     if not is_table(X, categorical_features):
         return None
     frame = as_frame(X)
-    declared = declared_categorical(frame, categorical_features, named=is_frame(X))
-    accepted = not declared.any() and (is_plainly_numeric(X) or (as_sklearn and _sklearn_accepts(X)))
+    declared = declared_columns(frame, categorical_features, named=is_frame(X))
+    as_text = declared_columns(frame, text_features, named=is_frame(X), parameter="text_features")
+    accepted = not (declared | as_text).any() and (
+        is_plainly_numeric(X) or (as_sklearn and _sklearn_accepts(X))
+    )
     if accepted and not any(dtype.kind in "mM" for dtype in frame.dtypes):
         return None
     try:
         columns = [
-            learn_column(str(name), values, declared=bool(is_declared), as_sklearn=accepted)
-            for (name, values), is_declared in zip(frame.items(), declared, strict=True)
+            learn_column_with_words(str(name), values, declared=is_declared, is_asked=is_text)
+            if is_text or (text_features is None and not accepted)
+            else learn_column(str(name), values, declared=is_declared, as_sklearn=accepted)
+            for (name, values), is_declared, is_text in zip(frame.items(), declared, as_text, strict=True)
         ]
     except UnsupportedValueError:
         if is_frame(X) or declared.any():

@@ -1,9 +1,11 @@
 """Gradient boosting on binned columns. A booster's trees are stored and walked like any others."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +35,8 @@ SHARD_ROWS = 2**14  # at most. A table of up to two shards' worth is a single on
 _SHARDS_TOGETHER = 8  # their number is a multiple, so that two, four or eight threads get as many each
 _MOST_ROUNDS_AT_ONCE = 10
 _CELLS_AT_ONCE = 2**29  # rounds x outputs x rows x columns; between calls, Ctrl-C takes effect
+_CELLS_A_SECOND = 2e7  # of its time, that a booster may go through between two looks at the clock
+QUICKEST_RATE, _LEAST_TOTAL_RATE = 0.4, 12.0  # the second is rounds times the rate
 _PATIENCE = 0.15  # a booster stops once this fraction of its rounds has gained less than the tolerance
 _LEAST_PATIENCE = 1.9  # rounds times the learning rate
 _TOLERANCE = 3e-4  # as a fraction of the loss
@@ -68,8 +72,12 @@ class BoosterTrees(NamedTuple):
         used, firsts = np.arange(self.nodes.shape[2]) < sizes[:, None], starts(sizes)
         values = self.values[own][used][:, None]
         trees = Trees.pack(self.nodes[own][used], firsts, values, firsts, n_features, in_preorder=False)
-        columns = np.flatnonzero(bins.is_categorical)
-        slots, places = starts(bins.n_bins[columns] + 1), flat(self.places[own], np.int32)
+        chosen = np.flatnonzero(bins.is_categorical)
+        columns, slots, places = (
+            bins.features[chosen],
+            starts(bins.n_bins[chosen] + 1),
+            flat(self.places[own], np.int32),
+        )
         return replace(trees, category_columns=columns, category_starts=slots, category_places=places)
 
 
@@ -77,8 +85,8 @@ class BoosterTrees(NamedTuple):
 class BoostingJob:
     """For each number, a booster that leaves out some folds, and goes on until those stop gaining."""
 
-    bins: Bins
-    parameters: BoostingParameters
+    bins: Sequence[Bins]  # by booster, like the next
+    parameters: Sequence[BoostingParameters]
     loss: LossState  # without normalisers
     starting_values: Array  # by output
     weights: Array  # by row, with a mean of 1; like the next
@@ -87,6 +95,7 @@ class BoostingJob:
     held_out: Sequence[Sequence[int]]  # by booster: at most N_PARTS folds. With none it does all rounds.
     seeds: Array  # by booster
     max_rounds: int
+    seconds: float = math.inf  # for each booster
     n_threads: int = 1  # inside a tree
     advance: Callable[[int], None] | None = None  # is told of rounds that are done or need no doing
     abandoned: bool = False
@@ -102,35 +111,46 @@ class BoostingJob:
         self.abandoned = True
 
     def _boost(self, number: int) -> BoosterTrees:
-        team = make_team(min(self.n_threads, count_shards(self.bins.n_rows)))
-        booster, advance = self._booster(self.held_out[number], len(team)), self.advance or (lambda _: None)
+        bins, parameters, started = self.bins[number], self.parameters[number], monotonic()
+        team = make_team(min(self.n_threads, count_shards(bins.n_rows)))
+        booster, advance = self._booster(number, len(team)), self.advance or (lambda _: None)
         loss = self.loss._replace(
             normalisers=np.empty(len(booster.weights) if self.loss.kind == SOFTMAX else 0)
         )
-        workspaces = [self._workspace(booster, self.seeds[number]) for _ in team]
-        n_cells = (len(self.bins.by_row) or len(self.bins.stored_cells)) * len(self.starting_values)
-        step = int(np.clip(_CELLS_AT_ONCE // (n_cells + 1), 1, _MOST_ROUNDS_AT_ONCE))
+        workspaces = [self._workspace(bins, booster, self.seeds[number]) for _ in team]
+        n_cells = (len(bins.by_row) or len(bins.stored_cells)) * len(self.starting_values)
+        most = min(_CELLS_AT_ONCE, self.seconds * _CELLS_A_SECOND) // (n_cells + 1)
+        step = int(np.clip(most, 1, _MOST_ROUNDS_AT_ONCE))
         parts, losses = [], np.empty(0)
         with _together(team) as run:
-            while not (self.abandoned or len(losses) >= self.max_rounds or self._has_stalled(number, losses)):
-                parts.append(trees := self._space_for(min(step, self.max_rounds - len(losses))))
+            while not (self.abandoned or len(losses) >= self.max_rounds):
+                parts.append(trees := self._space_for(number, min(step, self.max_rounds - len(losses))))
                 grown = GrownTrees(*(each.reshape(-1) for each in trees))
+                own = zip(workspaces, team, strict=True)
                 run(
-                    [
-                        (self.bins, self.parameters, loss, booster, *own, grown)
-                        for own in zip(workspaces, team, strict=True)
-                    ]
+                    [(bins, parameters, loss, booster, workspace, member, grown) for workspace, member in own]
                 )
                 losses = np.append(losses, trees.losses.sum(axis=1))
                 advance(len(trees.losses))
+                affordable = self.seconds / max(monotonic() - started, 1e-9) * len(losses)
+                if affordable < len(losses) + step or (
+                    self.held_out[number] and _has_stalled(losses, parameters)
+                ):
+                    break
+                parameters = _hurried(self.parameters[number], affordable, self.max_rounds)
         advance(self.max_rounds - len(losses))
-        return BoosterTrees(*map(np.concatenate, zip(*parts or [self._space_for(0)], strict=True)))
+        return BoosterTrees(*map(np.concatenate, zip(*parts or [self._space_for(number, 0)], strict=True)))
 
-    def _booster(self, folds: Sequence[int], n_threads: int) -> Booster:
-        weights, n_nodes = padded_to_lanes(self.weights), 2 * self.parameters.max_leaf_nodes - 1
+    def _booster(self, number: int, n_threads: int) -> Booster:
+        bins, folds, n_leaves = (
+            self.bins[number],
+            self.held_out[number],
+            self.parameters[number].max_leaf_nodes,
+        )
+        weights, n_nodes = padded_to_lanes(self.weights), 2 * n_leaves - 1
         rows = np.flatnonzero(np.isin(self.folds, folds)) if folds else np.empty(0, np.int64)
         weights[rows] = 0
-        n_rows, n_shards = len(weights), count_shards(self.bins.n_rows)
+        n_rows, n_shards = len(weights), count_shards(bins.n_rows)
         shard_size = -(-n_rows // (n_shards * LANES)) * LANES
         n_refitted = n_rows if self.loss.kind == QUANTILE else 0
         return Booster(
@@ -146,7 +166,7 @@ class BoostingJob:
             extents=np.zeros(n_shards * n_nodes, EXTENT),
             shard_sums=np.zeros(n_shards, SHARD_SUMS),
             shard_losses=np.zeros(n_shards * N_PARTS),
-            histograms=aligned(n_threads * self.parameters.max_leaf_nodes * len(self.bins.edges), np.int64),
+            histograms=aligned(n_threads * n_leaves * len(bins.edges), np.int64),
             slots=np.zeros(n_threads * n_nodes, np.int64),
             totals=np.zeros(n_threads, np.int64),
             candidates=np.zeros(2 * n_threads, SPLIT),
@@ -155,8 +175,8 @@ class BoostingJob:
             refitted=np.zeros(n_nodes),
         )
 
-    def _workspace(self, booster: Booster, seed: Array) -> Workspace:
-        n_cells = len(self.bins.edges)
+    def _workspace(self, bins: Bins, booster: Booster, seed: Array) -> Workspace:
+        n_cells = len(bins.edges)
         return Workspace(
             splits=np.zeros(len(booster.refitted), SPLIT),
             spare=np.empty(booster.shard_size + 1, np.int32),
@@ -170,20 +190,27 @@ class BoostingJob:
             stream=scramble(np.array([seed])).view(np.int64),
         )
 
-    def _space_for(self, n_rounds: int) -> BoosterTrees:
-        bins, shape = self.bins, (n_rounds, len(self.starting_values))
-        nodes = np.zeros((*shape, 2 * self.parameters.max_leaf_nodes - 1), NODE)
+    def _space_for(self, number: int, n_rounds: int) -> BoosterTrees:
+        bins, shape = self.bins[number], (n_rounds, len(self.starting_values))
+        nodes = np.zeros((*shape, 2 * self.parameters[number].max_leaf_nodes - 1), NODE)
         places = np.empty((*shape, int(bins.is_categorical @ (bins.n_bins + 1))), np.int16)
         return BoosterTrees(
             nodes, np.empty(nodes.shape), np.empty(shape, np.int64), places, np.zeros((n_rounds, N_PARTS))
         )
 
-    def _has_stalled(self, number: int, losses: Array) -> bool:
-        recent = max(int(_PATIENCE * len(losses)), round(_LEAST_PATIENCE / self.parameters.learning_rate), 9)
-        if len(losses) <= recent or not self.held_out[number]:
-            return False
-        gain = losses[:-recent].min() - losses[-recent:].min()
-        return bool(gain <= _TOLERANCE * losses.min() or losses.min() < _SOLVED * losses[0])
+
+def _has_stalled(losses: Array, parameters: BoostingParameters) -> bool:
+    recent = max(int(_PATIENCE * len(losses)), round(_LEAST_PATIENCE / parameters.learning_rate), 9)
+    if len(losses) <= recent:
+        return False
+    gain = losses[:-recent].min() - losses[-recent:].min()
+    return bool(gain <= _TOLERANCE * losses.min() or losses.min() < _SOLVED * losses[0])
+
+
+def _hurried(parameters: BoostingParameters, affordable: float, max_rounds: int) -> BoostingParameters:
+    """With a higher rate, if there is time for only a few rounds."""
+    rate = min(_LEAST_TOTAL_RATE, parameters.learning_rate * max_rounds) / affordable
+    return parameters._replace(learning_rate=max(parameters.learning_rate, min(rate, QUICKEST_RATE)))
 
 
 @contextmanager

@@ -228,3 +228,13 @@ def pruning_path(tree: TreeArrays) -> tuple[Array, Array]:
     """The alphas at which the tree shrinks, and its leaves' total impurity at each."""
     state, n_steps = _run(tree, np.inf)
     return state.alphas[:n_steps], state.impurities[:n_steps]
+
+
+def split_gains(trees: Trees) -> Array:
+    """By column, the weighted decrease of impurity in all trees. Their inner nodes must be stored."""
+    left, right = _stored_children(trees)
+    splits, risks = np.flatnonzero(left != NO_CHILD), trees.weights * trees.impurities
+    columns = (
+        trees.nodes["link"][splits].astype(np.intp) & (2 ** (column_bits(trees.n_features) - 1) - 1)
+    ) - 1
+    return np.bincount(columns, risks[splits] - risks[left[splits]] - risks[right[splits]], trees.n_features)

@@ -9,22 +9,21 @@ from weald._base.dataset import Dataset
 from weald._engine.binning import MAX_BINS
 from weald._engine.buffers import Array
 from weald._engine.samples import draw_seeds
-from weald.boosting.training import Settings, Trainer
+from weald.boosting.training import Folds, Settings, Trainer
 
 _FOLDS = 5
 _LARGE, _HUGE = 5000, 400_000  # rows
 _WORK = 2e10  # rounds x rows x columns x outputs, for all boosters
 _FEWEST_ROUNDS, _MOST_ROUNDS = 200, 2000
-_TRIAL_RATE = 0.25
+_TRIAL_RATE, _ROUNDS_WANTED = 0.25, 400
 _FEWEST_TRIAL_ROWS = 500
 
 
-def held_out_folds(data: Dataset, random: RandomState) -> tuple[Array, list[list[int]]]:
-    """Each row's fold, and for each booster those that it leaves out. A huge table needs only one booster."""
+def held_out_folds(data: Dataset, random: RandomState) -> Folds:
+    """A huge table needs only one booster."""
     if len(data) >= _HUGE and data.holdout.n_units >= 4 * _FOLDS:
-        return data.holdout.folds(4 * _FOLDS, random), [[0, 1]]
-    folds = data.holdout.folds(_FOLDS, random)
-    return folds, [[fold] for fold in range(folds.max() + 1)]
+        return Folds(data.holdout.folds(4 * _FOLDS, random), [[0, 1]])
+    return Folds.in_turn(data.holdout.folds(_FOLDS, random))
 
 
 def fixed_settings(n_rounds: int) -> Settings:
@@ -52,20 +51,29 @@ def is_size_tried(folds: Array) -> bool:
     return bool(np.count_nonzero(folds == 0) >= _FEWEST_TRIAL_ROWS)
 
 
-def with_best_size(
-    trainer: Trainer, settings: Settings, folds: Array, held_out: list[int], random: RandomState
-) -> Settings:
-    """Try a quarter of the leaves, and again while that is better, with quick boosters judged on fold 0."""
+def with_best_size(trainer: Trainer, settings: Settings, keeps_rate: bool, random: RandomState) -> Settings:
+    """Try a quarter of the leaves, and again while that is better, with quick boosters judged on fold 0.
+
+    The rounds that the best one needed show how low a rate can be afforded.
+    """
     rate, seeds = max(_TRIAL_RATE, settings.learning_rate), draw_seeds(random, 1)
     quick = replace(
         settings, learning_rate=rate, max_iter=round(settings.max_iter * settings.learning_rate / rate) + 1
     )
 
-    def least_loss(n_leaves: int) -> float:
-        (booster,) = trainer.grow(replace(quick, max_leaf_nodes=n_leaves), folds, [held_out], seeds)
-        return float(booster.losses[:, 0].min())
+    def curve(n_leaves: int) -> Array:
+        (booster,) = trainer.grow(replace(quick, max_leaf_nodes=n_leaves), seeds)
+        return booster.losses[:, 0]
 
-    n_leaves, least = settings.max_leaf_nodes, least_loss(settings.max_leaf_nodes)
-    while n_leaves > 4 and (loss := least_loss(max(n_leaves // 4, 3))) < least:
-        n_leaves, least = max(n_leaves // 4, 3), loss
-    return replace(settings, max_leaf_nodes=n_leaves)
+    n_leaves, best = settings.max_leaf_nodes, curve(settings.max_leaf_nodes)
+    while n_leaves > 4 and (losses := curve(max(n_leaves // 4, 3))).min() < best.min():
+        n_leaves, best = max(n_leaves // 4, 3), losses
+    if keeps_rate:
+        return replace(settings, max_leaf_nodes=n_leaves)
+    affordable = min(max(settings.learning_rate, rate * best.argmin() / _ROUNDS_WANTED), rate)
+    return replace(
+        settings,
+        max_leaf_nodes=n_leaves,
+        learning_rate=affordable,
+        max_iter=min(settings.max_iter, 2 * _ROUNDS_WANTED),
+    )

@@ -18,6 +18,7 @@ from weald._base.metrics import metrics_for
 from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
 from weald._base.ties import Tie
 from weald._base.validation import Scores, Validation, mean_scores
+from weald._base.weights import refuse_negative
 from weald._columns.inputs import ByRow, TableLike, check_target, check_weights
 from weald._engine.binning import MAX_BINS
 from weald._engine.buffers import Array, Matrix
@@ -26,7 +27,8 @@ from weald._rules import BOOLEAN, NONE, Rule, integer, number, one_of
 from weald._saving import Field
 from weald.boosting import defaults
 from weald.boosting.outliers import with_tame_targets
-from weald.boosting.training import BoostedModel, Settings, Trainer
+from weald.boosting.selection import choose_features, unchosen_features
+from weald.boosting.training import BoostedModel, Folds, Settings, Trainer
 
 _AUTO = one_of("auto")
 _RULES = {
@@ -40,6 +42,7 @@ _RULES = {
     "max_features": number("(0.0, 1.0]") | _AUTO,
     "max_bins": integer(2, MAX_BINS + 1) | _AUTO,
     "monotonic_cst": CONSTRAINTS,
+    "made_features": BOOLEAN,
 }
 _MOST_LEAVES = 2**12  # where `max_leaf_nodes` is None
 _LEAST_HESSIAN = 1e-3  # of a leaf, where the user says how many rows it needs
@@ -58,7 +61,9 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
     max_features: float | str = "auto"
     max_bins: int | str = "auto"
     monotonic_cst: Constraints = None
+    made_features: bool = True
     categorical_features: ArrayLike | None = None
+    text_features: ArrayLike | None = None
     n_jobs: int | None = None
     random_state: Seed = None
     verbose: int = 0
@@ -72,7 +77,7 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
 
     def check_fields(self) -> None:
         super().check_fields()
-        self.check_trees(self.n_features_in_, len(self.classes_) if is_classifier(self) else 1)
+        self.check_trees(self.n_table_columns, len(self.classes_) if is_classifier(self) else 1, self.inputs_)
 
     @all_or_nothing
     def fit(
@@ -103,7 +108,9 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
             scores = self._fit_automatically(data, given, random)
         else:
             self._fit_all_rows(data, self._settings(defaults.fixed_settings(int(self.n_estimators))), random)
-            scores = None if given is None else given.scores(self.predict_matrix(given.X, self.n_jobs))
+            scores = (
+                None if given is None else given.scores(self.predict_rows(given.X, given.words, self.n_jobs))
+            )
         unknown = {
             each.name: np.nan for each in metrics_for("classification" if data.n_classes else "regression")
         }
@@ -115,7 +122,8 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         raise NotImplementedError
 
     def _validation_rows(self, data: Dataset, X: TableLike, y: Any, sample_weight: ByRow) -> Dataset:
-        table = self.inputs_.prepare_float32(self, X)
+        self.inputs_.prepare_float32(self, X)  # refuses infinities
+        table, words = self._prepare_rows(X)
         y = column_or_1d(check_target(self, y, table), warn=True)
         if data.n_classes:
             if len(unknown := y[~np.isin(y, self.classes_)]):
@@ -124,7 +132,10 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         else:
             self._check_amounts(targets := regression_targets(y))
         weights = check_weights(sample_weight, len(y))
-        return Dataset(table, data.n_levels, targets, weights, score_weights=weights)
+        refuse_negative(weights)
+        return Dataset(
+            table.astype(np.float32), data.n_levels, targets, weights, score_weights=weights, words=words
+        )
 
     def _settings(self, automatic: Settings) -> Settings:
         """With what the user chose in place of ours."""
@@ -134,12 +145,17 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
             chosen["min_child_weight"] = _LEAST_HESSIAN
         return replace(automatic, **{name: value for name, value in chosen.items() if value != "auto"})
 
-    def _trainer(self, data: Dataset, settings: Settings) -> Trainer:
-        return Trainer(data, self._loss, settings.max_bins, self.n_jobs, bool(self.verbose))
+    def _trainer(self, data: Dataset, folds: Folds, settings: Settings, random: RandomState) -> Trainer:
+        """Beside a number of rounds, only what no split could learn from is made into features."""
+        if self.made_features and self.n_estimators == "auto":
+            made = choose_features(data, folds.seen, random, self.n_jobs)
+        else:
+            made = unchosen_features(data, folds.seen, MAX_BINS if self.made_features else None, random)
+        return Trainer(data, self._loss, folds, made, settings.max_bins, self.n_jobs)
 
     def _fit_all_rows(self, data: Dataset, settings: Settings, random: RandomState) -> None:
-        trainer = self._trainer(data, settings)
-        self.ensemble_, self.frequent_categories_ = trainer.fit_all_rows(settings, random), trainer.frequent
+        trainer = self._trainer(data, Folds.none(len(data)), settings, random)
+        self.keep(trainer, trainer.fit_all_rounds(settings, random, bool(self.verbose)))
         self._note(settings, settings.max_iter, data)
 
     def _note(self, settings: Settings, n_rounds: int, data: Dataset) -> None:
@@ -150,23 +166,25 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         if self._loss is SQUARED_ERROR:
             data = with_tame_targets(data, random, self.n_jobs)
         settings = self._settings(defaults.automatic_settings(data, len(self._loss.starting_values(data))))
-        if given is not None and len(given) > 1:
-            folds, held_out = np.r_[np.full(len(data), 2), given.holdout.folds(2, random)], [[0, 1]]
+        if given is not None:
+            folds = Folds(np.r_[np.full(len(data), 2), given.holdout.folds(2, random)], [[0, 1]])
             data = _stacked(data, given)
         elif len(data) > 1:
-            folds, held_out = defaults.held_out_folds(data, random)
+            folds = defaults.held_out_folds(data, random)
         else:
             self._fit_all_rows(data, replace(settings, max_iter=1), random)
             return None
-        trainer = self._trainer(data, settings)
-        if tries_sizes := self.max_leaf_nodes == "auto" and defaults.is_size_tried(folds):
-            settings = defaults.with_best_size(trainer, settings, folds, held_out[0], random)
-        boosted = trainer.fit(settings, folds, held_out, random)
-        self.ensemble_, self.frequent_categories_ = boosted.ensemble, trainer.frequent
+        trainer = self._trainer(data, folds, settings, random)
+        if tries_sizes := self.max_leaf_nodes == "auto" and defaults.is_size_tried(folds.by_row):
+            settings = defaults.with_best_size(trainer, settings, self.learning_rate != "auto", random)
+        boosted = trainer.fit(settings, random, bool(self.verbose))
+        self.keep(trainer, boosted.ensemble)
         self._note(settings, boosted.n_rounds, data)
         if given is None and (later := self._scores_on_later_rows(data, settings, random)):
             return mean_scores(later)
-        is_scored = folds[boosted.rows] != 0 if tries_sizes else slice(None)  # that fold chose the size
+        is_scored = (
+            folds.by_row[boosted.rows] != 0 if tries_sizes else slice(None)
+        )  # that fold chose the size
         return data.take(boosted.rows[is_scored]).scores(boosted.predictions[is_scored])
 
     def _scores_on_later_rows(self, data: Dataset, settings: Settings, random: RandomState) -> list[Scores]:
@@ -175,12 +193,11 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         for split in data.holdout.later_splits():
             earlier, later, model = data.take(split.train), data.take(split.test), BoostedModel()
             if earlier.holdout.n_units > 2:
-                trainer = self._trainer(earlier, settings)
-                model.ensemble_ = trainer.fit(
-                    settings, earlier.holdout.folds(10, random), [[0, 1]], random
-                ).ensemble
-                model.frequent_categories_ = trainer.frequent
-                scores.append(later.scores(model.predict_matrix(later.X, self.n_jobs)))
+                trainer = self._trainer(
+                    earlier, Folds(earlier.holdout.folds(10, random), [[0, 1]]), settings, random
+                )
+                model.keep(trainer, trainer.fit(settings, random).ensemble)
+                scores.append(later.scores(model.predict_rows(later.X, later.words, self.n_jobs)))
         return scores
 
     @property
@@ -190,18 +207,32 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
     @property
     def feature_importances_(self) -> Array:
         self._check_fitted()
-        return self.ensemble_.gains()
+        return self._by_users_column(
+            self.ensemble_.gains(), self.features_.sources(self.inputs_.text_columns)
+        )
 
 
 def _stacked(data: Dataset, more: Dataset) -> Dataset:
+    """Each of the further rows is a group of its own, where there are groups."""
+    if len(more) < 2:
+        raise ValueError("X_val needs at least two rows.")
     X: Matrix
     if isinstance(data.X, np.ndarray):
         X = np.concatenate([data.X, more.X if isinstance(more.X, np.ndarray) else more.X.toarray()])
     else:
         X = sparse.vstack([data.X, sparse.csr_array(more.X)], format="csr")
     targets = replace(data.targets, values=np.concatenate([data.targets.values, more.targets.values]))
-    weights = np.concatenate([data.mean_one_weights, more.mean_one_weights])
-    return Dataset(X, data.n_levels, targets, weights, score_weights=weights, constraints=data.constraints)
+    weights, units = np.concatenate([data.mean_one_weights, more.mean_one_weights]), data.holdout.tied_units
+    return Dataset(
+        X,
+        data.n_levels,
+        targets,
+        weights,
+        groups=None if units is None else np.r_[units, units.max() + 1 + np.arange(len(more))],
+        score_weights=weights,
+        words=None if data.words is None else sparse.vstack([data.words, more.words], format="csr"),
+        constraints=data.constraints,
+    )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -241,7 +272,7 @@ class BoostedTreesClassifier(ProbabilityClassifier, BaseBoostedTrees, saved_as="
 
     def predict_proba(self, X: TableLike) -> Array:
         """Rows x classes."""
-        return self.predict_matrix(self._prepare(X), self.n_jobs)
+        return self.predict_rows(*self._prepare_rows(X), self.n_jobs)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -284,5 +315,5 @@ class BoostedTreesRegressor(RegressorMixin, BaseBoostedTrees, saved_as="boosted_
         self._never_negative = bool(data.targets.values.min() >= 0)
 
     def predict(self, X: TableLike) -> Array:
-        predictions = self.predict_matrix(self._prepare(X), self.n_jobs)[:, 0]
+        predictions = self.predict_rows(*self._prepare_rows(X), self.n_jobs)[:, 0]
         return np.maximum(predictions, 0.0) if self._never_negative else predictions

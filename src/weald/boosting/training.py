@@ -12,20 +12,25 @@ from numpy.random import RandomState
 from weald._base.dataset import Dataset
 from weald._base.ensemble import TreeEnsemble
 from weald._base.losses import Loss
+from weald._columns.features.word_scores import Words
+from weald._columns.inputs import Inputs
+from weald._engine import budget
 from weald._engine.binning import MAX_BINS, bin_table
 from weald._engine.boosting import BoosterTrees, BoostingJob, best_rounds, count_shards
 from weald._engine.buffers import Array, Matrix, flat
 from weald._engine.categories import read_codes
-from weald._engine.executors import count_threads, run_batches
+from weald._engine.executors import count_threads, run_batches, run_tasks
 from weald._engine.progress import progress_bar
 from weald._engine.samples import draw_seeds
 from weald._engine.trees import Trees
 from weald._kernels.boosting.state import Bins, BoostingParameters
 from weald._rules import INTEGERS, instance
 from weald._saving import Field, Saveable, require
+from weald.boosting.features import FoldFeatures, MadeFeatures
 
 _FEW_CATEGORIES, _ROWS_A_CATEGORY = 8, 5
 _UNLIMITED = 2**30
+_GROWING = 0.8  # of the time left; the rest is for packing the trees and predicting held-out rows
 Frequent = dict[int, Array]  # the codes that are kept in each column that has rare categories
 
 
@@ -45,7 +50,9 @@ class Settings:
     max_bins: int = MAX_BINS
 
     def for_kernel(self, data: Dataset, bins: Bins) -> BoostingParameters:
-        constraints = np.empty(0) if data.constraints is None else data.constraints[bins.features]
+        constraints = np.empty(0)
+        if data.constraints is not None:  # made features, which follow the columns, have none
+            constraints = np.append(data.constraints, 0).take(bins.features, mode="clip")
         return BoostingParameters(
             learning_rate=float(self.learning_rate),
             max_leaf_nodes=int(
@@ -66,27 +73,40 @@ class BoostedModel(Saveable):
 
     ensemble_: TreeEnsemble
     frequent_categories_: Frequent
+    features_ = MadeFeatures()
     saved_fields: ClassVar = {
         "ensemble": Field("ensemble_", instance(TreeEnsemble)),
         "frequent_categories": Field("frequent_categories_", instance(dict)),
+        "made_features": Field("features_", instance(MadeFeatures), optional=True),
     }
 
-    def check_trees(self, n_columns: int, width: int) -> None:
-        self.ensemble_.check_shape(n_columns, width)
+    def check_trees(self, n_columns: int, width: int, inputs: Inputs) -> None:
+        self.features_.check_columns(n_columns, inputs)
+        self.ensemble_.check_shape(n_columns + len(self.features_), width)
         for column, codes in self.frequent_categories_.items():
             listed = INTEGERS.allows(codes) and len(codes)
             require(listed and column in range(n_columns), "a bad list of frequent categories")
 
-    def predict_matrix(self, X: Matrix, n_jobs: int | None) -> Array:
-        return self.ensemble_.predict(_recoded(X, self.frequent_categories_), n_jobs)
+    def keep(self, trainer: "Trainer", ensemble: TreeEnsemble) -> None:
+        self.ensemble_, self.frequent_categories_, self.features_ = (
+            ensemble,
+            trainer.frequent,
+            trainer.features,
+        )
+
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
+        return self.ensemble_.predict(
+            _recoded(self.features_.append(X, words), self.frequent_categories_), n_jobs
+        )
 
 
-def _frequent_categories(data: Dataset) -> tuple[Frequent, Array]:
+def _frequent_categories(data: Dataset, unused: Sequence[int]) -> tuple[Frequent, Array]:
     """Also every column's number of categories after the rare ones are gone.
 
     A rare category is absent from many a tree's rows, and would go to whichever side it happened to.
     """
     frequent, n_levels = {}, np.zeros(data.X.shape[1], int) if data.n_levels is None else data.n_levels.copy()
+    n_levels[list(unused)] = 0
     for column in np.flatnonzero(n_levels > _FEW_CATEGORIES).tolist():
         count = n_levels[column]
         sizes = np.bincount(read_codes(data.X[:, column], count), minlength=count)[:count]
@@ -116,72 +136,121 @@ class Boosted:
     predictions: Array  # for each, by the booster that left it out, at the length that the other folds chose
 
 
+@dataclass(frozen=True)
+class Folds:
+    by_row: Array
+    held_out: Sequence[Sequence[int]]  # for each booster, the folds that it does not learn from
+
+    @classmethod
+    def in_turn(cls, by_row: Array) -> "Folds":
+        return cls(by_row, [[fold] for fold in range(by_row.max() + 1)])
+
+    @classmethod
+    def none(cls, n_rows: int) -> "Folds":
+        return cls(np.zeros(n_rows, np.int8), [()])
+
+    @property
+    def seen(self) -> list[Array]:
+        """For each booster, a mask."""
+        return [~np.isin(self.by_row, own) for own in self.held_out]
+
+
 class Trainer:
-    """A table in bins, on which boosters of any settings with these `max_bins` can be fitted."""
+    """Each booster's table in bins, on which it can be fitted with any settings that have these `max_bins`."""
 
     def __init__(
-        self, data: Dataset, loss: Loss, max_bins: int, n_jobs: int | None, verbose: bool = False
+        self,
+        data: Dataset,
+        loss: Loss,
+        folds: Folds,
+        made: FoldFeatures | None,
+        max_bins: int,
+        n_jobs: int | None,
     ) -> None:
-        self.data, self._loss, self._n_jobs, self._verbose = data, loss, n_jobs, verbose
-        self.frequent, n_levels = _frequent_categories(data)
-        self._X = _recoded(data.X, self.frequent)
-        self._bins = bin_table(self._X, n_levels, max_bins, count_threads(n_jobs))
+        self.data, self.folds, self._loss, self._n_jobs = data, folds, loss, n_jobs
+        self.features = MadeFeatures() if made is None else made.features
+        self.frequent, n_levels = _frequent_categories(data, () if made is None else made.replaced)
+        X, seen, n_threads = _recoded(data.X, self.frequent), folds.seen, count_threads(n_jobs)
+        self._n_columns = X.shape[1] + len(self.features)
 
-    def grow(
-        self, settings: Settings, folds: Array, held_out: Sequence[Sequence[int]], seeds: Array
-    ) -> list[BoosterTrees]:
-        """A booster for each entry of `held_out`, which lists the folds that it does not learn from."""
-        data, threads_inside = self.data, count_shards(len(self.data)) > 1
-        with progress_bar("Boosting", len(held_out) * settings.max_iter, self._verbose) as advance:
+        def with_features(number: int) -> tuple[Bins, Matrix]:
+            assert made is not None
+            kept = np.delete(np.arange(X.shape[1]), made.replaced)
+            features = np.concatenate([kept, X.shape[1] + made.places[number]])
+            table = np.concatenate([X.T[kept], made.columns(number).T]).T
+            n_own = np.pad(n_levels[kept], (0, len(features) - len(kept)))
+            held_out = np.zeros((np.count_nonzero(~seen[number]), self._n_columns), np.float32)
+            held_out[:, features] = table[~seen[number]]
+            return bin_table(table, n_own, max_bins, n_threads // len(seen) or 1)._replace(
+                features=features
+            ), held_out
+
+        if len(self.features):
+            self._bins, self._held_out_tables = zip(
+                *run_tasks(with_features, range(len(seen)), n_threads), strict=True
+            )
+        else:
+            self._bins = (bin_table(X, n_levels, max_bins, n_threads),) * len(seen)
+            self._held_out_tables = tuple(X[np.flatnonzero(~own)] for own in seen)
+
+    def grow(self, settings: Settings, seeds: Array, verbose: bool = False) -> list[BoosterTrees]:
+        """As many of the boosters as there are seeds."""
+        data, n_threads = self.data, count_threads(self._n_jobs)
+        n_inside = min(n_threads, cpu_count()) if count_shards(len(data)) > 1 else 1
+        n_beside = 1 if n_inside > 1 else n_threads
+        n_rounds, whole = len(seeds) * settings.max_iter, budget.current()
+        with progress_bar("Boosting", n_rounds, verbose) as advance:
             job = BoostingJob(
                 bins=self._bins,
-                parameters=settings.for_kernel(data, self._bins),
+                parameters=[settings.for_kernel(data, bins) for bins in self._bins],
                 loss=self._loss.kernel_state(data),
                 starting_values=self._loss.starting_values(data),
                 weights=data.mean_one_weights,
-                held_out_weights=data.held_out_weights if any(held_out) else np.empty(0),
-                folds=folds,
-                held_out=held_out,
+                held_out_weights=data.held_out_weights if any(self.folds.held_out) else np.empty(0),
+                folds=self.folds.by_row,
+                held_out=self.folds.held_out,
                 seeds=seeds,
                 max_rounds=settings.max_iter,
-                n_threads=min(count_threads(self._n_jobs), cpu_count()) if threads_inside else 1,
-                advance=advance,
+                seconds=_GROWING * budget.seconds_each(len(seeds), n_beside),
+                n_threads=n_inside,
+                advance=advance if verbose else lambda steps: whole.advance(steps / n_rounds),
             )
-            numbers, n_jobs = np.arange(len(held_out)), 1 if threads_inside else self._n_jobs
-            batches = run_batches(job, numbers, data.X.shape, n_jobs, is_slow=True, abandon=job.abandon)
+            numbers = np.arange(len(seeds))
+            batches = run_batches(job, numbers, data.X.shape, n_beside, is_slow=True, abandon=job.abandon)
             return list(chain.from_iterable(batches))
 
-    def fit_all_rows(self, settings: Settings, random: RandomState) -> TreeEnsemble:
-        (booster,) = self.grow(settings, np.empty(0, int), [()], draw_seeds(random, 1))
-        return self._loss.ensemble(self.trees(booster, settings.max_iter), 1, self.data)
+    def fit_all_rounds(self, settings: Settings, random: RandomState, verbose: bool = False) -> TreeEnsemble:
+        (booster,) = self.grow(settings, draw_seeds(random, 1), verbose)
+        return self._loss.ensemble(self.trees(0, booster, settings.max_iter), 1, self.data)
 
-    def fit(
-        self, settings: Settings, folds: Array, held_out: Sequence[Sequence[int]], random: RandomState
-    ) -> Boosted:
+    def fit(self, settings: Settings, random: RandomState, verbose: bool = False) -> Boosted:
         """Between them, the boosters must leave out at least two folds."""
-        boosters = self.grow(settings, folds, held_out, draw_seeds(random, len(held_out)))
+        folds, held_out = self.folds.by_row, self.folds.held_out
+        boosters = self.grow(settings, draw_seeds(random, len(held_out)), verbose)
         curves = {
             fold: booster.losses[:, part]
             for booster, own in zip(boosters, held_out, strict=True)
             for part, fold in enumerate(own)
         }
         n_rounds, kept, rows, predictions = best_rounds(list(curves.values())), [], [], []
-        for booster, own in zip(boosters, held_out, strict=True):
+        for number, (booster, own) in enumerate(zip(boosters, held_out, strict=True)):
             judged = [best_rounds([curves[other] for other in curves if other != fold]) for fold in own]
-            trees = self.trees(booster, max(n_rounds, *judged))
+            trees = self.trees(number, booster, max(n_rounds, *judged))
             kept.append(_first(trees, n_rounds))
             for fold, length in zip(own, judged, strict=True):
                 rows.append(np.flatnonzero(folds == fold))
+                table = self._held_out_tables[number][np.flatnonzero(folds[np.isin(folds, own)] == fold)]
                 ensemble = self._loss.ensemble(_first(trees, length), 1, self.data)
-                predictions.append(ensemble.predict(self._X[rows[-1]], self._n_jobs))
+                predictions.append(ensemble.predict(table, self._n_jobs))
         joined = [Trees.concatenate(each) for each in zip(*kept, strict=True)]
         order = np.argsort(all_rows := np.concatenate(rows))
         ensemble = self._loss.ensemble(joined, len(boosters), self.data)
         return Boosted(ensemble, n_rounds, all_rows[order], np.concatenate(predictions)[order])
 
-    def trees(self, booster: BoosterTrees, n_rounds: int) -> list[Trees]:
-        n_outputs = booster.sizes.shape[1]
-        return [booster.trees(self._bins, self._X.shape[1], output, n_rounds) for output in range(n_outputs)]
+    def trees(self, number: int, booster: BoosterTrees, n_rounds: int) -> list[Trees]:
+        """By output."""
+        outputs = range(booster.sizes.shape[1])
+        return [booster.trees(self._bins[number], self._n_columns, output, n_rounds) for output in outputs]
 
 
 def _first(by_output: list[Trees], n_rounds: int) -> list[Trees]:

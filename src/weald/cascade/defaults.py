@@ -1,6 +1,6 @@
 """Members by name, sized for a table, and the members of the default deep forest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from weald.cascade.members.base import CrossFitted, Member, check_suitable
 from weald.cascade.members.booster import CrossFittedBooster
 from weald.cascade.members.forest import ForestMember
 from weald.cascade.members.kernel_ridge import NystroemRidge
+from weald.cascade.members.neural import NeuralNetwork
 from weald.cascade.members.oblique import DiscriminantForest, RotationForest
 from weald.forest import forests
 
@@ -29,6 +30,9 @@ _ROWS_AN_OUTPUT = 1000
 _MOST_HISTOGRAMS = 2000  # columns x outputs
 _BOOSTING_WORK = 4e9  # rounds x rows x columns x outputs
 _SHALLOW_LEAVES = 16
+_FOLDS = 5
+_NETWORK_DRAWS = 6e5  # of rows, by each network
+_FEWEST_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 3, 24, 100
 
 
 def count_trees(n_rows: int) -> int:
@@ -53,6 +57,13 @@ class Defaults:
     n_rows: int = 1
     n_columns: int = 1
     n_outputs: int = 1  # raw scores that a row needs: one for two classes
+    made_features: bool = False
+    effort: str = "medium"
+
+    @property
+    def n_folds(self) -> int:
+        """Of boosters and networks. With more, each learns from more of the rows."""
+        return 2 * _FOLDS if self.effort == "high" else _FOLDS
 
     @property
     def classifies(self) -> bool:
@@ -84,12 +95,51 @@ def _booster(defaults: Defaults) -> CrossFittedBooster:
         min_child_weight=(1.0 if defaults.classifies else 10.0) * (1.0 if large else 0.5),
         max_features=0.5 if large else 0.3,
         max_bins=int(np.clip(n_rows // 16, 31, 255)),
+        n_folds=defaults.n_folds,
     )
 
 
 def _shallow_booster(defaults: Defaults) -> CrossFittedBooster:
     booster = _booster(defaults)
     return replace(booster, max_leaf_nodes=min(booster.max_leaf_nodes, _SHALLOW_LEAVES), max_features=0.3)
+
+
+def _booster_on_features(defaults: Defaults) -> CrossFittedBooster:
+    """Made features hold interactions already, so its trees are smaller and its steps shorter."""
+    booster = _booster(defaults)
+    return replace(
+        booster,
+        max_iter=booster.max_iter if defaults.n_rows >= _LARGE else 5 * booster.max_iter // 3,
+        learning_rate=0.65 * booster.learning_rate,
+        max_leaf_nodes=int(np.clip(defaults.n_rows**0.5 / 9, 6, 48)),
+        max_features=0.3,
+        made_features=defaults.made_features,
+    )
+
+
+def _large_booster_on_features(defaults: Defaults) -> CrossFittedBooster:
+    booster = _booster_on_features(defaults)
+    return replace(booster, max_leaf_nodes=4 * booster.max_leaf_nodes, max_features=0.15, max_bins=255)
+
+
+def _network(defaults: Defaults) -> NeuralNetwork:
+    """More rows bear larger batches at a higher rate, and need fewer passes."""
+    n_rows = defaults.n_rows
+    batch_size = int(2 ** np.clip(np.round(np.log2(n_rows) / 2), 5, 8))
+    n_draws = np.clip(_NETWORK_DRAWS, _FEWEST_EPOCHS * n_rows, _MOST_EPOCHS * n_rows)
+    return NeuralNetwork(
+        n_steps=max(round(n_draws / batch_size), _FEWEST_STEPS),
+        batch_size=batch_size,
+        learning_rate=0.012 * (batch_size / 32) ** 0.5,
+        n_folds=defaults.n_folds,
+        made_features=defaults.made_features,
+    )
+
+
+def _large_network(defaults: Defaults) -> NeuralNetwork:
+    network = _network(defaults)
+    rate, n_steps = 0.6 * network.learning_rate, 2 * network.n_steps
+    return replace(network, n_units=128, n_steps=n_steps, learning_rate=rate, n_folds=_FOLDS)
 
 
 # A factory returns any unfitted estimator for the task.
@@ -104,34 +154,67 @@ MEMBERS: dict[str, Callable[[Defaults], BaseEstimator]] = {
         d.extra_trees(max_features=min(d.wide, _DISCRIMINANT_FEATURES))
     ),
     "kernel": lambda d: NystroemRidge(n_landmarks=int(np.clip(d.n_rows // 8, 384, 1024))),
+    "neural": _network,
+    "large_neural": _large_network,
     "boosted": _booster,
     "shallow_boosted": _shallow_booster,
+    "boosted_features": _booster_on_features,
+    "large_boosted_features": _large_booster_on_features,
 }
+# What a high effort tries, in turn. A name that comes again gets other seeds and folds.
+_FURTHER = (
+    *("large_boosted_features", "large_neural", "kernel", "boosted_features", "rotated", "shallow_boosted"),
+    *("neural", "wide_extra", "boosted_features", "large_boosted_features"),
+)
+
+
+def _boosting_pays(defaults: Defaults) -> bool:
+    few_outputs = defaults.n_outputs <= max(_FEW_OUTPUTS, defaults.n_rows / _ROWS_AN_OUTPUT)
+    return few_outputs and defaults.n_columns * defaults.n_outputs <= _MOST_HISTOGRAMS
+
+
+def _usable(names: Iterable[str], defaults: Defaults, data: Dataset) -> list[str]:
+    members = {name: make_member(name, defaults) for name in names}
+    boosts = _boosting_pays(defaults) or data.constraints is not None
+    boosts = boosts or (
+        data.words is not None and not _can_take(NeuralNetwork(), data)
+    )  # or none would read them
+    usable = {name for name, member in members.items() if _can_take(member, data)}
+    return [
+        name
+        for name in names
+        if name in usable and (boosts or not isinstance(members[name], CrossFittedBooster))
+    ]
 
 
 def auto_members(defaults: Defaults, depth: int, data: Dataset) -> list[str]:
-    """The default's members for a level that learns from `data`. Nowhere else is a member left out."""
-    few_outputs = defaults.n_outputs <= max(_FEW_OUTPUTS, defaults.n_rows / _ROWS_AN_OUTPUT)
-    boosting_pays = few_outputs and defaults.n_columns * defaults.n_outputs <= _MOST_HISTOGRAMS
-    boosting_pays = boosting_pays and isinstance(data.X, np.ndarray)
-    if data.constraints is not None:  # forests obey by giving up most splits below a constrained one
-        names = ["boosted", "shallow_boosted", "wide"] if depth == 0 else ["shallow_boosted", "random"]
-    elif depth == 0:
-        names = ["wide", "rotated", "discriminant", "wide_extra"]
-        if defaults.classifies and not _can_take(RotationForest(), data):
-            names[1:3] = [
-                "random",
-                "extra",
-            ]  # for variety; in regression they would only repeat the wide ones
-        names += ["kernel", "boosted"] if boosting_pays else ["kernel"]
-    else:
+    """The default's members for a level that learns from `data`, the most useful first.
+
+    Nowhere else is a member left out, unless the time is up.
+    """
+    if depth:
+        if data.constraints is not None:
+            return _usable(["shallow_boosted", "random"], defaults, data)
+        import os
+
+        if os.environ.get("L2"):
+            return _usable(os.environ["L2"].split(), defaults, data) or ["extra"]
         names = ["random", "extra"] if defaults.classifies else ["wide_extra"]
-        if boosting_pays and (defaults.n_rows >= _LARGE or not defaults.classifies):
-            names.append("shallow_boosted")
-    names = [name for name in names if _can_take(make_member(name, defaults), data)]
-    if depth == 0 and not defaults.classifies and "boosted" not in names:
-        names[0] = "random"  # it tries every column, and so finds the few that matter among thousands
-    return names
+        is_boosted = defaults.n_rows >= _LARGE or not defaults.classifies
+        return _usable([*names, "shallow_boosted"] if is_boosted else names, defaults, data)
+    names = _usable(["boosted_features", "neural", "boosted", "wide", "discriminant"], defaults, data)
+    if data.constraints is None and "boosted" not in names:
+        names.append("wide_extra")
+        if not defaults.classifies:  # it tries every column, and so finds the few that matter among thousands
+            names[names.index("wide")] = "random"
+    if data.constraints is None and defaults.classifies and "discriminant" not in names:
+        names += ["random", "extra"]  # for variety; in regression they would only repeat the wide ones
+    return names[:1] if defaults.effort == "low" else names
+
+
+def further_members(defaults: Defaults, data: Dataset) -> list[str]:
+    """For the default's first level, to be added while they help."""
+    return _usable(_FURTHER, defaults, data) if defaults.effort == "high" else []
 
 
 def _can_take(member: Member, data: Dataset) -> bool:

@@ -1,5 +1,6 @@
 """The deep forest classifier, with the papers' settings of it, and the regressor."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,14 +14,18 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
 from weald._base.constraints import CONSTRAINTS, Constraints
-from weald._base.dataset import Dataset, by_rows
+from weald._base.dataset import Dataset
 from weald._base.estimators import N_OUTPUTS_FIELD, ProbabilityClassifier, ValidatedEstimator
+from weald._base.holdout import spread_by_class
 from weald._base.losses import LOG_LOSS, SQUARED_ERROR, Loss
 from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
 from weald._base.ties import Tie
 from weald._base.validation import Validation
+from weald._columns.features.word_scores import Words
 from weald._columns.inputs import ByRow, TableLike
+from weald._engine import budget
 from weald._engine.buffers import Array, Matrix
+from weald._engine.progress import progress_bar
 from weald._engine.samples import draw_seeds
 from weald._rules import (
     BOOLEAN,
@@ -61,8 +66,15 @@ CASCADE_RULES = {
     "nested_scores": BOOLEAN | one_of("auto"),
     "time_limit": number("(0.0, inf]") | NONE,
     "monotonic_cst": CONSTRAINTS,
+    "made_features": BOOLEAN,
+    "effort": one_of("low", "medium", "high"),
 }
 _CELLS_A_BLOCK = 2**23  # bounds what prediction holds beside X and the result
+_CELLS_A_SECOND, _CELLS_A_ROW, _FEWEST_ROWS = (
+    6e5,
+    10,
+    500,
+)  # that the least of fits gets through, with a margin
 _ROW_RULES = {
     "screening": number("(0.0, 1.0]") | one_of("auto") | NONE,
     "screening_error": number("(0.0, 1.0)"),
@@ -84,6 +96,7 @@ _GCFOREST = {
     "patience": 2,
     "screening": None,
     "row_weights": None,
+    "made_features": False,
 }
 PRESETS: dict[str, dict[str, Any]] = {
     "gcforest": _GCFOREST,
@@ -98,6 +111,7 @@ def _up_to_last_weighted(levels: list[Level]) -> list[Level]:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaseDeepForest(ValidatedEstimator):
+    effort: str = "medium"
     members: str | Members | Sequence[Members] = "auto"
     blend: bool = True
     n_trees: int | str = "auto"
@@ -109,7 +123,9 @@ class BaseDeepForest(ValidatedEstimator):
     nested_scores: bool | str = "auto"
     time_limit: float | None = None
     monotonic_cst: Constraints = None
+    made_features: bool = True
     categorical_features: ArrayLike | None = None
+    text_features: ArrayLike | None = None
     n_jobs: int | None = None
     random_state: Seed = None
     verbose: int = 0
@@ -138,16 +154,20 @@ class BaseDeepForest(ValidatedEstimator):
 
         Each is a column's name or a value for each row. None looks for such a column, and False does not.
         """
-        started = monotonic()
         check_parameters(self, self._rules)
+        deadline = monotonic() + (math.inf if self.time_limit is None else self.time_limit)
         given, ties = self._learn_dataset(X, y, sample_weight, groups, time)
         ties.warn()
         random = check_random_state(self.random_state)
         apart = RandomState(draw_seeds(random, 1)[0])  # how levels are checked changes no tree
-        data = with_tame_targets(given, apart, self.n_jobs)
-        state = TrainingState(data, self._level_parameters(data), random)
-        stopping = self._stopping(state.parameters)
-        scores = grow_levels(state, stopping, bool(self.nested_scores), apart, started, bool(self.verbose))
+        with (
+            progress_bar("Fitting", 1, bool(self.verbose), in_percent=True) as advance,
+            budget.spending(budget.Budget(deadline, advance)),
+        ):
+            data = with_tame_targets(self._affordable_rows(given), apart, self.n_jobs)
+            state = TrainingState(data, self._level_parameters(data), random)
+            stopping = self._stopping(state.parameters)
+            scores = grow_levels(state, stopping, bool(self.nested_scores), apart)
         if stopping.is_automatic and state.parameters.members is None:
             state.levels = _up_to_last_weighted(state.levels)
         self._levels, self.level_rows_ = state.levels, np.array(state.n_rows)
@@ -199,12 +219,23 @@ class BaseDeepForest(ValidatedEstimator):
                     member.copy_columns_from(self)
                     member.row_fingerprints_ = self.row_fingerprints_
 
+    def _affordable_rows(self, data: Dataset) -> Dataset:
+        """A sample, if the time would not do for even a small model of all rows."""
+        n_stored = data.X.shape[1] if isinstance(data.X, np.ndarray) else data.X.nnz / len(data)
+        n_cells = (
+            _CELLS_A_ROW
+            + n_stored
+            + data.targets.width
+            + (0 if data.words is None else data.words.nnz / len(data))
+        )
+        most = max(budget.seconds_left() * _CELLS_A_SECOND / n_cells, _FEWEST_ROWS, 10 * data.n_classes)
+        return data if len(data) <= most else data.take(spread_by_class(data.holdout.strata, int(most)))
+
     def _stopping(self, parameters: LevelParameters) -> Stopping:
         if isinstance(self.max_levels, str):
-            return Stopping(
-                max(len(parameters.members or ()), 2), self.patience, self.time_limit, is_automatic=True
-            )
-        return Stopping(self.max_levels, self.patience, self.time_limit)
+            n_levels = max(len(parameters.members or ()), 1 if self.effort == "low" else 2)
+            return Stopping(n_levels, self.patience, is_automatic=True)
+        return Stopping(self.max_levels, self.patience)
 
     def _level_parameters(self, data: Dataset) -> LevelParameters:
         defaults = Defaults(
@@ -217,6 +248,8 @@ class BaseDeepForest(ValidatedEstimator):
             n_rows=len(data),
             n_columns=data.X.shape[1],
             n_outputs=len(self._loss.starting_values(data)),
+            made_features=bool(self.made_features),
+            effort=self.effort,
         )
         members = None
         if not isinstance(self.members, str):
@@ -228,20 +261,22 @@ class BaseDeepForest(ValidatedEstimator):
             members=members, defaults=defaults, cv=self.cv, n_jobs=self.n_jobs, blend=bool(self.blend)
         )
 
-    def _stages(self, X: Matrix, levels: list[Level]) -> Iterator[Array]:
-        return map(ForwardPass(X, self.n_jobs).through, levels)
+    def _stages(self, X: Matrix, words: Words, levels: list[Level]) -> Iterator[Array]:
+        return map(ForwardPass(X, words, self.n_jobs).through, levels)
 
     def _staged_predictions(self, X: TableLike) -> Iterator[Array]:
-        return (predictions.copy() for predictions in self._stages(self._prepare(X), self._levels))
+        return (predictions.copy() for predictions in self._stages(*self._prepare_rows(X), self._levels))
 
     def _predictions(self, X: TableLike) -> Array:
-        X = by_rows(self._prepare(X))
+        (X, words), levels = self._prepare_rows(X), _up_to_last_weighted(self._levels)
         n_rows = X.shape[0]
         n_stored = X.shape[1] if isinstance(X, np.ndarray) else X.nnz // n_rows
         step = max(_CELLS_A_BLOCK // (n_stored + self._width * len(self._levels[0].members)), 1)
-        blocks = [X] if n_rows <= step else (X[start : start + step] for start in range(0, n_rows, step))
-        levels = _up_to_last_weighted(self._levels)
-        return np.concatenate([deque(self._stages(block, levels), 1)[0] for block in blocks])
+        if n_rows <= step:
+            return deque(self._stages(X, words, levels), 1)[0]
+        blocks = (slice(start, start + step) for start in range(0, n_rows, step))
+        stages = (self._stages(X[rows], None if words is None else words[rows], levels) for rows in blocks)
+        return np.concatenate([deque(each, 1)[0] for each in stages])
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -7,61 +7,76 @@ import numpy as np
 from numpy.random import RandomState
 
 from weald._base.validation import Scores
+from weald._engine import budget
 from weald._engine.buffers import Array
+from weald.cascade.levels import Level
 from weald.cascade.training import TrainingState
 from weald.cascade.validation import NestedCheck, gain, scores_on_later_rows
 
 _STANDARD_ERRORS = 1.5
+# Of the time left: for the first level, and for it where later rows must be scored too; for a further level;
+# and for a check. What remains of each is a margin.
+_FIRST, _FIRST_OF_TWO, _FURTHER, _CHECK = 0.8, 0.55, 0.35, 0.6
 
 
 @dataclass(frozen=True)
 class Stopping:
     max_levels: int
     patience: int | None = None  # None keeps every level
-    time_limit: float | None = None
     is_automatic: bool = False  # the user left the depth to us
 
     def depth(self, scores: list[float]) -> int:
         """How many levels to keep. Of equal scores the shallowest wins."""
         return len(scores) if self.patience is None else int(np.argmax(scores)) + 1
 
-    def is_done(self, scores: list[float], elapsed: float, last_took: float) -> bool:
-        return (
-            len(scores) == self.max_levels
-            or len(scores) - self.depth(scores) == self.patience
-            or (self.time_limit is not None and elapsed + last_took > self.time_limit)
-        )
+    def is_done(self, scores: list[float]) -> bool:
+        return len(scores) == self.max_levels or len(scores) - self.depth(scores) == self.patience
+
+    def work(self, depth: int) -> float:
+        """The next level's part of the work that is expected to be left."""
+        if self.is_automatic and depth == 0 and self.max_levels == 2:
+            return 0.7
+        return 1 / min(self.max_levels - depth, 1 + (self.patience or self.max_levels))
 
 
-def grow_levels(
-    state: TrainingState, stopping: Stopping, nests: bool, random: RandomState, started: float, verbose: bool
-) -> list[Scores]:
+def grow_levels(state: TrainingState, stopping: Stopping, nests: bool, random: RandomState) -> list[Scores]:
     """The scores after each level grown. Only the levels to keep remain. `random` serves the checks alone."""
     level_started, metric = time.monotonic(), state.parameters.defaults.loss.metric.name
-    state.add_level("Level 1", verbose)
+    with budget.part(_FIRST if state.data.time is None else _FIRST_OF_TWO, 0.95 * stopping.work(0)):
+        state.add_level()
     check = NestedCheck(state, random, is_quick=stopping.is_automatic)
     scores = [state.data.scores(check.predictions)]
     while True:
         now, leading = time.monotonic(), [each[metric] for each in scores]
-        if not state.has_rows or stopping.is_done(leading, now - started, now - level_started):
+        if (
+            not state.has_rows
+            or stopping.is_done(leading)
+            or budget.seconds_left() < 2 * (now - level_started)
+        ):
             break
-        level_started, before, depth = now, state.predictions.copy(), len(scores)
-        level = state.add_level(f"Level {depth + 1} (level {depth} scored {leading[-1]:.4f})", verbose)
+        level_started, before, work = now, state.predictions.copy(), stopping.work(len(scores))
+        with budget.part(_FURTHER, work / 2):
+            level = state.add_level()
         if nests:
-            level.scores[:] = np.nan
-            gains = gain(state, before, state.predictions)
-            if level.blend is None and not stopping.is_automatic:
-                check.check_last_level(None)
-            elif _is_clear(gains):
-                check.check_last_level(gains.mean())
-            else:  # not even its own predictions, which flatter it, speak for the level
-                level.weight = 0.0
+            with budget.part(_CHECK, work / 2):
+                _check(check, level, gain(state, before, state.predictions), stopping.is_automatic)
         if not level.weight:
             state.predictions = before
         scores.append(state.data.scores(check.predictions if nests else state.predictions))
-    later = scores_on_later_rows(state, random)
+    with budget.part(_CHECK, 1.0):
+        later = scores_on_later_rows(state, random)
     del state.levels[stopping.depth(leading) :]
     return later or scores
+
+
+def _check(check: NestedCheck, level: Level, gains: Array, is_automatic: bool) -> None:
+    level.scores[:] = np.nan
+    if level.blend is None and not is_automatic:
+        check.check_last_level(None)
+    elif _is_clear(gains):
+        check.check_last_level(gains.mean())
+    else:  # not even its own predictions, which flatter it, speak for the level
+        level.weight = 0.0
 
 
 def _is_clear(gains: Array) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from weald._base.blending import Blend
 from weald._base.dataset import append_columns, by_rows
+from weald._columns.features.word_scores import Words
 from weald._engine.buffers import LARGEST_FLOAT32, Array, Matrix
 from weald._rules import FLOATS, NONE, array, instance, list_of, number
 from weald._saving import Field, Saveable, require
@@ -76,16 +77,19 @@ class ForwardPass:
 
     predictions: Array
 
-    def __init__(self, X: Matrix, n_jobs: int | None = None) -> None:
-        self._X, self._n_jobs = by_rows(X), n_jobs
+    def __init__(self, X: Matrix, words: Words = None, n_jobs: int | None = None) -> None:
+        """Only the first level reads the words."""
+        self._X, self._words, self._n_jobs = by_rows(X), words, n_jobs
         self.rows = np.arange(X.shape[0])  # that have not left
         self.last: tuple[Level, Array, Array] | None = None  # a level, and its predictions for them
 
     def through(self, level: Level) -> Array:
         """Take the rows through the next level. The array returned is reused by the next call."""
-        X = self._X if self.last is None else self._next_table(*self.last)
+        X, words = (self._X, self._words) if self.last is None else (self._next_table(*self.last), None)
         if len(self.rows):
-            self.past(level, np.stack([member.predict_matrix(X, self._n_jobs) for member in level.members]))
+            self.past(
+                level, np.stack([member.predict_rows(X, words, self._n_jobs) for member in level.members])
+            )
         return self.predictions
 
     def past(self, level: Level, by_member: Array) -> None:

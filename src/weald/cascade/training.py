@@ -1,22 +1,25 @@
 """A cascade in training, which grows level by level."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import RandomState
 from sklearn.base import BaseEstimator
 
-from weald._base.blending import fit_blend
+from weald._base.blending import blended_error, fit_blend
 from weald._base.dataset import Dataset
+from weald._engine import budget
 from weald._engine.buffers import Array
-from weald._engine.progress import progress_bar
 from weald.cascade import screening
-from weald.cascade.defaults import Defaults, auto_members, make_member, member_name
+from weald.cascade.defaults import Defaults, auto_members, further_members, make_member, member_name
 from weald.cascade.levels import Level
-from weald.cascade.members.base import require_suitable
+from weald.cascade.members.base import Member, require_suitable
 from weald.cascade.screening import WeightFunction
+
+_LEEWAY = 1.5  # times its even share, that a member may take of the time left
+_LAST_SECONDS = 0.12  # of a level's time, in which no member is begun
+_PATIENCE, _TOLERANCE = 3, 2e-4  # so many further members must take this fraction off the error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,7 @@ class LevelParameters:
     n_jobs: int | None
     blend: bool
     size: float = 1.0  # of each member's work, for a smaller cascade that checks the real one
+    most_members: int | None = None  # of the default's, for the same
     screening: float | str | None = None
     screening_error: float = 1 / 3
     keep_mistakes: bool = True
@@ -60,11 +64,9 @@ class TrainingState:
     def has_rows(self) -> bool:
         return bool(self._undecided.any())
 
-    def add_level(self, title: str = "", verbose: bool = False) -> Level:
+    def add_level(self) -> Level:
         data = self._next_data()
-        given = self._members_for(data)
-        with progress_bar(title, len(given), verbose) as advance:
-            level, by_member = self._fit_level(data, given, advance)
+        level, by_member, given = self._fit_level(data)
         self.by_member, own = by_member, level.combine(by_member)
         open_rows = self._rows[self._undecided]
         self.predictions[open_rows] = level.revise(self.predictions[open_rows], own[self._undecided])
@@ -87,7 +89,7 @@ class TrainingState:
             return replace(self.data)  # a copy, so that what it caches is freed with the level
         (by_member, own), parameters = self._last, self.parameters
         data = self.data if len(self._rows) == len(self.data) else self.data.take(self._rows)
-        data = data.with_columns(self.levels[-1].as_columns(by_member))
+        data = replace(data, words=None).with_columns(self.levels[-1].as_columns(by_member))
         if parameters.row_weights is None:
             return data
         weights = screening.adaptive_weights(parameters.row_weights, own, data.labels)
@@ -99,30 +101,47 @@ class TrainingState:
             return list(auto_members(self.parameters.defaults, depth, data))
         return listed[min(depth, len(listed) - 1)]
 
-    def _fit_level(
-        self, data: Dataset, given: list[str | BaseEstimator], advance: Callable[[int], None]
-    ) -> tuple[Level, Array]:
+    def _fit_level(self, data: Dataset) -> tuple[Level, Array, list[str | BaseEstimator]]:
+        """Also the members' held-out predictions, and the members as they were asked for."""
         parameters, defaults = self.parameters, self.parameters.defaults
+        given = self._members_for(data)
+        n_needed = len(given)
+        if parameters.members is None and not self.levels:
+            given = [*given, *further_members(defaults, data)][: parameters.most_members]
         growth = min(len(self.data) / len(data), parameters.max_growth)
         members = [make_member(each, defaults).miniature(parameters.size).resized(growth) for each in given]
         names = list(map(member_name, given))
         table = "this table with the predictions of the level before" if self.levels else "this table"
         for member, name in zip(members, names, strict=True):
             require_suitable(member, name, data, table)
-        by_member, seconds = np.empty((len(members), len(data), data.targets.width)), np.empty(len(members))
-        for i, member in enumerate(members):
-            member.cv, member.n_jobs = parameters.cv or member.cv, parameters.n_jobs
-            started = time.perf_counter()
-            by_member[i] = member.cross_fit(data, self._random)
-            seconds[i] = time.perf_counter() - started
-            advance(1)
-        scores = np.array([defaults.loss.score(data, each) for each in by_member])
-        level = Level(members=members, names=names, scores=scores, seconds=seconds)
+        by_member, seconds = self._cross_fit(data, members, n_needed)
+        scores, count = np.array([defaults.loss.score(data, each) for each in by_member]), len(by_member)
+        level = Level(members=members[:count], names=names[:count], scores=scores, seconds=seconds)
         if not data.n_classes:
             level.centre, level.scale = data.prior, data.target_range
         if parameters.blend:
             level.blend, level.weight = fit_blend(data, by_member), 1 / (len(self.levels) + 1)
-        return level, by_member
+        return level, by_member, given[:count]
+
+    def _cross_fit(self, data: Dataset, members: list[Member], n_needed: int) -> tuple[Array, Array]:
+        """The held-out predictions and seconds of the first members: while there is time, and later ones help."""
+        by_member, seconds, errors = np.empty((len(members), len(data), data.targets.width)), [], []
+        too_little = _LAST_SECONDS * budget.seconds_left()
+        for i, member in enumerate(members):
+            member.cv, member.n_jobs = self.parameters.cv or member.cv, self.parameters.n_jobs
+            started, later = time.perf_counter(), members[i : max(n_needed, i + _PATIENCE * (i >= n_needed))]
+            with budget.part(
+                time=min(_LEEWAY * member.cost / sum(each.cost for each in later), 1),
+                work=member.cost / sum(each.cost for each in members[i:]),
+            ):
+                by_member[i] = member.cross_fit(data, self._random)
+            seconds.append(time.perf_counter() - started)
+            if n_needed <= i + 1 < len(members):
+                errors.append(blended_error(data, by_member[: i + 1]))
+            has_stalled = len(errors) > _PATIENCE and errors[-1] > (1 - _TOLERANCE) * errors[-1 - _PATIENCE]
+            if has_stalled or (self.parameters.size == 1 and budget.seconds_left() < too_little):
+                break
+        return by_member[: len(seconds)], np.array(seconds)
 
     def _early_exit(self, data: Dataset, own: Array) -> screening.EarlyExit | None:
         parameters, undecided = self.parameters, self._undecided

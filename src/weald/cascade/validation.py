@@ -14,6 +14,7 @@ from numpy.random import RandomState
 from weald._base.blending import cross_blend
 from weald._base.dataset import Dataset
 from weald._base.validation import Scores, mean_scores
+from weald._engine import budget
 from weald._engine.buffers import Array
 from weald._engine.samples import spread_rows
 from weald.cascade.levels import ForwardPass, Level
@@ -85,7 +86,8 @@ class NestedCheck:
         for rows, stand_in, forward in self._stand_ins:
             stand_in.parameters = replace(stand_in.parameters, members=state.members)
             while stand_in.has_rows and len(stand_in.levels) < len(state.levels):
-                forward.through(stand_in.add_level())
+                with budget.part(1 / len(self._stand_ins)):
+                    forward.through(stand_in.add_level())
                 stand_in.levels[-1].members = []  # nothing else will pass through them
             if len(stand_in.levels) == len(state.levels) and len(forward.rows) and forward.last:
                 by_member[:, rows[forward.rows]], reached[rows[forward.rows]] = forward.last[1], True
@@ -98,8 +100,9 @@ class NestedCheck:
         rows, others = np.flatnonzero(self._folds == fold), np.flatnonzero(self._folds != fold)
         others = others[spread_rows(len(others), self._most_rows)]
         stand_in = TrainingState(data.take(others), smaller, self._random)
-        forward = ForwardPass(data.X[rows], parameters.n_jobs)
-        forward.past(stand_in.add_level(), self._first[:, rows])
+        forward = ForwardPass(data.X[rows], n_jobs=parameters.n_jobs)
+        with budget.part(1 / (self._folds.max() + 2 - fold)):
+            forward.past(stand_in.add_level(), self._first[:, rows])
         stand_in.levels[0].members = []
         return rows, stand_in, forward
 
@@ -107,20 +110,24 @@ class NestedCheck:
 def scores_on_later_rows(state: TrainingState, random: RandomState) -> list[Scores] | None:
     """After each level, by smaller cascades that learn from earlier rows only. None if there are none."""
     data, by_split = state.data, []
-    parameters = replace(state.parameters, size=_EARLIER_SIZE)
-    for split in data.holdout.later_splits():
+    parameters, splits = replace(state.parameters, size=_EARLIER_SIZE), data.holdout.later_splits()
+    if parameters.members is None:  # no more of them than there was time for
+        parameters = replace(parameters, most_members=len(state.members[0]))
+    for number, split in enumerate(splits):
         earlier = TrainingState(data.take(split.train), parameters, random)
         try:
-            by_split.append(_staged_scores(state.levels, earlier, data.take(split.test)))
+            with budget.part(1 / (len(splits) - number)):
+                by_split.append(_staged_scores(state.levels, earlier, data.take(split.test)))
         except ValueError:  # a member cannot learn from so few rows
             continue
     return [mean_scores(list(scores)) for scores in zip(*by_split, strict=True)] or None
 
 
 def _staged_scores(levels: list[Level], state: TrainingState, later: Dataset) -> list[Scores]:
-    forward, scores = ForwardPass(later.X, state.parameters.n_jobs), []
+    forward, scores = ForwardPass(later.X, later.words, state.parameters.n_jobs), []
     for depth, level in enumerate(levels):
         if state.has_rows and any(each.weight for each in levels[depth:]):
-            forward.through(replace(state.add_level(), weight=level.weight))
+            with budget.part(0.7):
+                forward.through(replace(state.add_level(), weight=level.weight))
         scores.append(later.scores(forward.predictions))
     return scores

@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from distributed import Future
 from sklearn.base import is_classifier
 
-from weald._columns.inference import as_frame, declared_categorical
+from weald._columns.inference import as_frame, declared_columns
 from weald._columns.inputs import MAX_CLASSES, check_target, without_nullable_dtypes
 from weald._columns.scaling import are_narrow
 from weald._engine.buffers import Array
@@ -114,7 +114,7 @@ def _summarise_part(part: Part, payload: Payload) -> TableSummary:
     if not len(part.y):
         return TableSummary([0], [], np.empty(0, bool), part.y, is_frame)
     frame, y = as_frame(part.X), check_target(forest, part.y, part.X)
-    declared = declared_categorical(frame, forest.categorical_features, named=is_frame)
+    declared = declared_columns(frame, forest.categorical_features, named=is_frame)
     columns = [_representatives(frame.iloc[:, i], each) for i, each in enumerate(declared)]
     labels = _distinct(y if is_classifier(forest) else y[:1])
     return TableSummary([len(y)], columns, declared, labels, is_frame)

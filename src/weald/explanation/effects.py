@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import RandomState
 
-from weald._columns.column import BOOLEAN, CATEGORY, DATE, DURATION, ORDERED, Column
+from weald._columns.column import BOOLEAN, CATEGORY, DATE, DURATION, ORDERED, TEXT, Column
 from weald._engine.buffers import Array
 from weald.evaluation.refits import sample
 from weald.explanation.rows import Predictor, Provenance, as_dates
@@ -69,11 +69,11 @@ def partial_dependence(
 ) -> pd.DataFrame:
     """A row for each value tried, and a column for each of the model's outputs.
 
-    Categories come as a CategoricalIndex. A column with no value gives no rows.
+    Categories come as a CategoricalIndex. Free text, or a column with no value, gives no rows.
     """
     column, numbers = predictor.column(position)
     known = np.flatnonzero(~np.isnan(numbers))
-    if not len(known):
+    if not len(known) or column.kind == TEXT:
         return pd.DataFrame(columns=outputs)
     values, first, counts = np.unique(numbers[known], return_index=True, return_counts=True)
     chosen = _grid(column, counts)

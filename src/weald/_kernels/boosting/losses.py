@@ -6,14 +6,13 @@ The kind of loss is a number and not a type, so that one compiled booster serves
 import math
 from typing import NamedTuple
 
+from weald._kernels.exponential import LARGEST_EXPONENT, exponential
 from weald._kernels.toolkit.jit import part
 from weald._kernels.toolkit.lanes import LANES, Lanes, load, repeated, store, where, zeros
 from weald._kernels.toolkit.scalars import greater, lesser
 from weald._kernels.toolkit.spans import Span
 
 SQUARED, HUBER, QUANTILE, TWEEDIE, LOGISTIC, SOFTMAX = range(6)
-_LARGEST_EXPONENT = 30.0
-_SQUARINGS = 8
 
 
 class LossState(NamedTuple):
@@ -22,21 +21,6 @@ class LossState(NamedTuple):
     largest_step: float  # of a leaf, before the learning rate
     targets: Span  # outputs x rows; or each row's class number
     normalisers: Span  # by row, for the softmax
-
-
-@part
-def exponential(values: Lanes) -> Lanes:
-    """Good to six digits: a short series for a small part of the power, squared again and again."""
-    small = lesser(greater(values, -_LARGEST_EXPONENT), _LARGEST_EXPONENT) * (1 / 2**_SQUARINGS)
-    power = 1 + small * (1 + small * (1 / 2 + small * (1 / 6 + small * (1 / 24 + small * (1 / 120)))))
-    power = power * power
-    power = power * power
-    power = power * power
-    power = power * power
-    power = power * power
-    power = power * power
-    power = power * power
-    return power * power
 
 
 @part
@@ -76,7 +60,7 @@ def gradient_and_hessian(loss: LossState, raw: Span, output: int, row: int, at: 
 
 @part
 def _bounded(score: float) -> float:
-    return float(lesser(greater(score, -_LARGEST_EXPONENT), _LARGEST_EXPONENT))
+    return float(lesser(greater(score, -LARGEST_EXPONENT), LARGEST_EXPONENT))
 
 
 @part

@@ -130,6 +130,41 @@ def _look_up(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return values if values.type == result else builder.zext(values, result)
 
 
+def load_every(span: Span, start: int, step: int) -> Lanes:
+    return span[start : start + LANES * step : step].copy()
+
+
+@primitive(load_every, lambda span, start, step: LanesType(span.dtype))
+def _load_every(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    values = context.get_value_type(sig.return_type)(ir.Undefined)
+    for lane in range(LANES):
+        index = builder.add(args[1], builder.mul(args[2], args[2].type(lane)))
+        value = builder.load(address(context, builder, args[0], index, types.int64))
+        values = builder.insert_element(values, value, ir.IntType(32)(lane))
+    return values
+
+
+def multiply_add(values: Lanes, factor: float, addend: Lanes) -> Lanes:
+    """Rounded once where the processor can, so the last bit may differ between machines."""
+    return values * factor + addend
+
+
+def square_root(values: Lanes) -> Lanes:
+    return np.sqrt(values)
+
+
+def _define_intrinsic(function: Any, name: str, result_type: Any) -> None:
+    @primitive(function, result_type)
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        lanes = [convert(context, builder, sig, args, i, sig.return_type) for i in range(len(args))]
+        kind = lanes[0].type
+        return llvm_call(builder, f"llvm.{name}.v{LANES}{kind.element.intrinsic_name}", kind, lanes)
+
+
+_define_intrinsic(multiply_add, "fmuladd", lambda values, factor, addend: values)
+_define_intrinsic(square_root, "sqrt", lambda values: values)
+
+
 def repeated(like: Span, value: float) -> Lanes:
     """`value` in every lane, in the element type of a span or of other lanes."""
     return np.full(LANES, value, like.dtype)

@@ -12,11 +12,12 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags, check_random_stat
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
-from weald._base.dataset import Dataset, by_rows
+from weald._base.dataset import Dataset
 from weald._base.estimators import CLASSES, N_OUTPUTS_FIELD, Estimator, TableEstimator, ValidatedEstimator
 from weald._base.holdout import cross_fit
 from weald._base.losses import LOG_LOSS, LOSSES, Loss
 from weald._base.parameters import Seed, all_or_nothing, check_parameters
+from weald._columns.features.word_scores import Words
 from weald._columns.inputs import ByRow, TableLike, without_nullable_dtypes
 from weald._columns.preprocessor import UnsuitableTableError
 from weald._engine.buffers import Array, Matrix
@@ -25,7 +26,7 @@ from weald._engine.samples import draw_seeds
 from weald._rules import FLOATS, instance, list_of, one_of
 from weald._saving import Field, require
 
-_FOLDS = 3
+FEWEST_FOLDS = 3
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -41,6 +42,7 @@ class Member(TableEstimator):
     random_state: Seed = None
 
     obeys_constraints: ClassVar = False  # the monotonic ones of a dataset
+    cost: ClassVar = 1.0  # roughly, in forests. It sets the member's part of a time limit.
     saved_fields: ClassVar = {
         "classes": Field("classes_", CLASSES, optional=True),
         "n_outputs": N_OUTPUTS_FIELD._replace(optional=True),
@@ -53,7 +55,7 @@ class Member(TableEstimator):
         """
         raise NotImplementedError
 
-    def predict_matrix(self, X: Matrix, n_jobs: int | None) -> Array:
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         """Rows x classes, or rows x outputs, for checked numbers. X may be sparse after a dense fit."""
         raise NotImplementedError
 
@@ -78,10 +80,10 @@ class Member(TableEstimator):
 
     @available_if(is_classifier)
     def predict_proba(self, X: TableLike) -> Array:
-        return self.predict_matrix(by_rows(self._prepare(X)), self.n_jobs)
+        return self.predict_rows(*self._prepare_rows(X), self.n_jobs)
 
     def predict(self, X: TableLike) -> Array:
-        predictions = self.predict_matrix(by_rows(self._prepare(X)), self.n_jobs)
+        predictions = self.predict_rows(*self._prepare_rows(X), self.n_jobs)
         if is_classifier(self):
             return self.classes_.take(predictions.argmax(axis=1))
         return predictions[:, 0] if self.width == 1 else predictions
@@ -162,7 +164,7 @@ class CrossFitted(Member, saved_as="cross_fitted"):
             if isinstance(model, np.ndarray):
                 require(len(model) == self.width, "a member's constant does not fit its outputs")
             else:
-                require(model.n_features_in_ == self.n_features_in_, "a member's estimators do not fit it")
+                require(model.n_features_in_ == self.n_table_columns, "a member's estimators do not fit it")
 
     def check_table(self, data: Dataset) -> None:
         if isinstance(self.estimator, Estimator):
@@ -178,12 +180,12 @@ class CrossFitted(Member, saved_as="cross_fitted"):
             return model, self._mean([model], data.X[held_out])
 
         self.prior_ = data.prior
-        self.estimators_, predictions = cross_fit(data.holdout.folds(self.cv or _FOLDS, random), fit)
+        self.estimators_, predictions = cross_fit(data.holdout.folds(self.cv or FEWEST_FOLDS, random), fit)
         if not np.isfinite(predictions).all():
             raise ValueError(f"The member {self.estimator!r} predicted NaN or infinity.")
         return predictions
 
-    def predict_matrix(self, X: Matrix, n_jobs: int | None) -> Array:
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return self._mean(self.estimators_, X)
 
     def _mean(self, models: list[BaseEstimator | Array], X: Matrix) -> Array:

@@ -7,23 +7,26 @@ from numpy.random import RandomState
 
 from weald._base.dataset import Dataset
 from weald._columns.preprocessor import UnsuitableTableError
+from weald._engine.boosting import QUICKEST_RATE
 from weald._engine.buffers import Array
-from weald.boosting.training import BoostedModel, Settings, Trainer
-from weald.cascade.members.base import Member, require_two_rows
-
-_FOLDS = 5
-_QUICKEST_RATE = 0.4
+from weald.boosting.selection import choose_features, unchosen_features
+from weald.boosting.training import BoostedModel, Folds, Settings, Trainer
+from weald.cascade.members.base import FEWEST_FOLDS, Member, require_two_rows
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CrossFittedBooster(Settings, BoostedModel, Member, saved_as="booster"):
-    """The mean of five boosters. Each leaves a fold out, and the five folds choose one length for all."""
+    """The mean of a booster for each fold, which leaves that fold out. The folds choose one length for all."""
+
+    n_folds: int = 5
+    made_features: bool = False
 
     obeys_constraints: ClassVar = True
+    cost: ClassVar = 3.0
 
     def check_fields(self) -> None:
         super().check_fields()
-        self.check_trees(self.n_features_in_, self.width)
+        self.check_trees(self.n_table_columns, self.width, self.inputs_)
 
     def check_table(self, data: Dataset) -> None:
         require_two_rows(data)
@@ -31,14 +34,21 @@ class CrossFittedBooster(Settings, BoostedModel, Member, saved_as="booster"):
             raise UnsuitableTableError("it has only one class")
 
     def miniature(self, fraction: float) -> Self:
-        rate = max(min(self.learning_rate / fraction, _QUICKEST_RATE), self.learning_rate)
-        return replace(self, max_iter=max(round(self.max_iter * fraction), 1), learning_rate=rate)
+        if fraction == 1:
+            return replace(self)
+        fraction = min(fraction * self.n_folds / FEWEST_FOLDS, 1)
+        rate = max(min(self.learning_rate / fraction, QUICKEST_RATE), self.learning_rate)
+        return replace(
+            self, max_iter=max(round(self.max_iter * fraction), 1), learning_rate=rate, n_folds=FEWEST_FOLDS
+        )
 
     def cross_fit(self, data: Dataset, random: RandomState) -> Array:
-        trainer, folds = (
-            Trainer(data, self._loss, self.max_bins, self.n_jobs),
-            data.holdout.folds(_FOLDS, random),
-        )
-        boosted = trainer.fit(self, folds, [[fold] for fold in range(folds.max() + 1)], random)
-        self.ensemble_, self.frequent_categories_ = boosted.ensemble, trainer.frequent
+        folds = Folds.in_turn(data.holdout.folds(self.n_folds, random))
+        if self.made_features:
+            made = choose_features(data, folds.seen, random, self.n_jobs)
+        else:
+            made = unchosen_features(data, folds.seen, None, random)
+        trainer = Trainer(data, self._loss, folds, made, self.max_bins, self.n_jobs)
+        boosted = trainer.fit(self, random)
+        self.keep(trainer, boosted.ensemble)
         return boosted.predictions

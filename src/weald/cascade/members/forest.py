@@ -1,7 +1,9 @@
 """A random forest or extra trees, grown on the level's shared table and judged out of bag."""
 
+import math
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from time import monotonic
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,15 +13,21 @@ from weald._base.dataset import Dataset
 from weald._base.ensemble import TreeEnsemble
 from weald._base.holdout import HoldOut, cross_fit
 from weald._base.losses import LOG_LOSS
+from weald._columns.features.word_scores import Words
+from weald._engine import budget
 from weald._engine.buffers import Array, Matrix
+from weald._engine.executors import count_threads
 from weald._engine.predict import out_of_bag_mask
 from weald._engine.samples import Sampler, draw_seeds
 from weald._engine.tree_arrays import join
+from weald._engine.trees import Trees
 from weald._rules import instance
 from weald._saving import Field
 from weald.cascade.members.base import Member
 from weald.forest.fitting import fit_forest
 from weald.forest.forests import BaseForest, RandomForestClassifier, RandomForestRegressor
+
+_GROWING = 0.7  # of the time left; the rest is for predicting the held-out rows
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -61,29 +69,44 @@ class ForestMember(TreeMember, saved_as="forest_member"):
 
     def check_fields(self) -> None:
         super().check_fields()
-        self.ensemble_.check_shape(self.n_features_in_, self.width)
+        self.ensemble_.check_shape(self.n_table_columns, self.width)
 
     def cross_fit(self, data: Dataset, random: RandomState) -> Array:
         n_trees, fraction = self.template.n_estimators, self.draw_fraction(len(data))
+        seconds = _GROWING * budget.seconds_left() / (self.cv or 1)
         if self.cv is None or len(data) == 1:
             seeds, bags = draw_seeds(random, n_trees), self.bags(data.holdout)
-            self.ensemble_ = self.grow(data, data.sampler_in_bags(bags, fraction), seeds, self.n_jobs)
-            row_mask = out_of_bag_mask(bags, seeds, self.n_jobs)
+            trees = self._grow_in_time(data, data.sampler_in_bags(bags, fraction), seeds, seconds)
+            self.ensemble_ = TreeEnsemble.mean_of(trees)
+            row_mask = out_of_bag_mask(bags, seeds[: len(trees)], self.n_jobs)
             predictions = self.ensemble_.predict(data.X, self.n_jobs, row_mask)
             return np.where(np.isnan(predictions), data.prior, predictions)
 
         def fit(held_out: Array) -> tuple[TreeEnsemble, Array]:
             sampler = data.sampler_in_rows(~held_out, self.template.bootstrap, fraction)
-            forest = self.grow(data, sampler, draw_seeds(random, n_trees), self.n_jobs)
+            forest = TreeEnsemble.mean_of(
+                self._grow_in_time(data, sampler, draw_seeds(random, n_trees), seconds)
+            )
             return forest, forest.predict(data.X[held_out], self.n_jobs)
 
         forests, predictions = cross_fit(data.holdout.folds(self.cv, random), fit)
         self.ensemble_ = TreeEnsemble.mean_of(join([forest.trees for forest in forests]))
         return predictions
 
-    def predict_matrix(self, X: Matrix, n_jobs: int | None) -> Array:
+    def _grow_in_time(self, data: Dataset, sampler: Sampler, seeds: Array, seconds: float) -> Trees:
+        """The trees of the first seeds, as many as there is time for."""
+        started, parts, n_grown = monotonic(), [], 0
+        count = len(seeds) if math.isinf(seconds) else count_threads(self.n_jobs)
+        while len(some := seeds[n_grown : n_grown + count]):
+            parts.append(self.grow(data, sampler, some, self.n_jobs).trees)
+            n_grown += len(some)
+            affordable = n_grown * seconds / max(monotonic() - started, 1e-9)
+            count = int(np.clip(affordable - n_grown, 0, 4 * n_grown))
+        return parts[0] if len(parts) == 1 else Trees.concatenate(parts)
+
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return self.ensemble_.predict(X, n_jobs)
 
     @property
     def feature_importances_(self) -> Array:
-        return self.ensemble_.feature_importances()
+        return self._by_users_column(self.ensemble_.feature_importances())

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from weald._base.dataset import Dataset
+from weald._columns.features.word_scores import Words
 from weald._columns.preprocessor import Preprocessor
 from weald._engine.algebra import combine, products, solve_ridge
 from weald._engine.buffers import Array, Matrix
@@ -51,7 +52,7 @@ class NystroemRidge(Member, saved_as="kernel_ridge"):
 
     def check_fields(self) -> None:
         super().check_fields()
-        self.preprocessor_.check_columns(self.n_features_in_)
+        self.preprocessor_.check_columns(self.n_table_columns)
         n_landmarks, n_design_columns = self.landmarks_.shape
         require(n_landmarks and n_design_columns == len(self.preprocessor_), "bad landmarks")
         sized = len(self.target_range_) == len(self.intercept_) == self.width
@@ -95,7 +96,7 @@ class NystroemRidge(Member, saved_as="kernel_ridge"):
         chosen_by_others = (totals - by_fold).argmin(axis=0)
         return self._unscaled(scaled[chosen_by_others[folds], np.arange(len(data))])
 
-    def predict_matrix(self, X: Matrix, n_jobs: int | None) -> Array:
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return self._unscaled(in_blocks(self._predict_block, X, _ROWS_A_BLOCK, n_jobs))
 
     def _predict_block(self, X: Array) -> Array:

@@ -1,6 +1,7 @@
 """Forests that split across the axes. Every few trees see their own linear projection of the columns."""
 
 from dataclasses import dataclass, replace
+from time import time
 from typing import ClassVar
 
 import numpy as np
@@ -8,7 +9,9 @@ from numpy.random import RandomState
 
 from weald._base.dataset import Dataset, append_columns
 from weald._base.ensemble import TreeEnsemble
+from weald._columns.features.word_scores import Words
 from weald._columns.preprocessor import Preprocessor
+from weald._engine import budget
 from weald._engine.algebra import combine, products, solve_ridge
 from weald._engine.buffers import Array, Matrix
 from weald._engine.executors import run_batches
@@ -21,6 +24,7 @@ from weald.cascade.members.forest import TreeMember
 
 _TREES_A_PROJECTION = 5
 _ROWS_A_BLOCK = 2**13
+_GROWING = 0.7  # of the time left, in which projections are begun
 _ROTATED_TOGETHER = 3
 _ROWS_A_ROTATION = 64  # few, so that rotations differ
 _DISCRIMINANT_FOLDS = 5
@@ -97,9 +101,15 @@ class _Job:
     data: Dataset
     seeds: Array  # projections x trees
     held_out: Array  # projections x rows, if the member sets rows aside
+    deadline: float  # by the calendar's clock, which a cluster's machines share
 
-    def __call__(self, numbers: Array) -> list[Grown]:
-        return [self.member._grow_projection(self.data, self.seeds[i], self.held_out[i]) for i in numbers]
+    def __call__(self, numbers: Array) -> list[Grown | None]:
+        """None for a projection that there is no time for."""
+        grow = self.member._grow_projection
+        return [
+            None if i and time() > self.deadline else grow(self.data, self.seeds[i], self.held_out[i])
+            for i in numbers
+        ]
 
 
 class ObliqueForest(TreeMember):
@@ -110,9 +120,9 @@ class ObliqueForest(TreeMember):
 
     def check_fields(self) -> None:
         super().check_fields()
-        self.preprocessor_.check_columns(self.n_features_in_)
+        self.preprocessor_.check_columns(self.n_table_columns)
         for projection in self.projections_:
-            projection.check_shape(self.n_features_in_, len(self.preprocessor_), self.width)
+            projection.check_shape(self.n_table_columns, len(self.preprocessor_), self.width)
 
     def check_table(self, data: Dataset) -> None:
         require_two_rows(data)
@@ -121,19 +131,20 @@ class ObliqueForest(TreeMember):
     def cross_fit(self, data: Dataset, random: RandomState) -> Array:
         count = -(-self.template.n_estimators // _TREES_A_PROJECTION)
         seeds = draw_seeds(random, count * _TREES_A_PROJECTION).reshape(count, -1)
-        job = _Job(replace(self), data, seeds, self._set_aside(data, count, random))
+        deadline = time() + _GROWING * budget.seconds_left()
+        job = _Job(replace(self), data, seeds, self._set_aside(data, count, random), deadline)
         _ = data.design_matrix, data.scaled_targets  # once, before threads want them
         self.preprocessor_, self.projections_ = data.preprocessor, []
         totals, counts = np.zeros((len(data), data.targets.width)), np.zeros(len(data))
         for batch in run_batches(job, np.arange(count), data.X.shape, self.n_jobs):
-            for projection, sums, n_trees in batch:
+            for projection, sums, n_trees in filter(None, batch):
                 self.projections_.append(projection)
                 totals += sums
                 counts += n_trees
         totals[counts == 0] = data.prior
         return totals / counts.clip(1)[:, None]
 
-    def predict_matrix(self, X: Matrix, n_jobs: int | None) -> Array:
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return in_blocks(self._predict_block, X, _ROWS_A_BLOCK, n_jobs)
 
     def _predict_block(self, X: Array) -> Array:

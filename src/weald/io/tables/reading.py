@@ -138,8 +138,8 @@ def read_row_groups(path: str | os.PathLike[str], row_range: RowGroupRange, **op
 
 def _checked(path: str | os.PathLike[str], request: Request) -> Path:
     for name, kind in request.kinds.items():
-        if not isinstance(kind, Column) and kind not in (*KINDS, TEXT, None):
-            raise ValueError(f"kinds gives {name!r} the kind {kind!r}; choose from {(*KINDS, TEXT)}.")
+        if not isinstance(kind, Column) and kind not in (*KINDS, None):
+            raise ValueError(f"kinds gives {name!r} the kind {kind!r}; choose from {KINDS}.")
     if isinstance(request.columns, str):
         raise TypeError("columns must be a list of names.")
     if not isinstance(request.header, bool | None):

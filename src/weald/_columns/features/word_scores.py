@@ -1,0 +1,97 @@
+"""What a row's words say of its target: ridge regression on their tf-idf weights."""
+
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from weald._engine.buffers import Array
+from weald._rules import FLOATS, INTEGERS, array
+from weald._saving import Field, Saveable, require
+
+Words: TypeAlias = sparse.csr_array | None  # rows x hashes: how often each occurs
+HASHES = 2**22  # of one column's words
+_MOST_WORDS = 2**18
+_PENALTY = 1.0
+_MOST_STEPS, _TOLERANCE = 30, 1e-3  # of the squared residual at the start
+
+
+@dataclass(frozen=True, eq=False)
+class WordScores(Saveable, saved_as="word_scores"):
+    hashes: Array  # sorted: those that are kept
+    idf: Array  # by those
+    coefficients: Array  # those x outputs
+
+    saved_fields: ClassVar = {
+        "hashes": Field("hashes", INTEGERS),
+        "idf": Field("idf", FLOATS),
+        "coefficients": Field("coefficients", array("f", 2)),
+    }
+
+    def check_fields(self) -> None:
+        require(0 < len(self.hashes) == len(self.idf) == len(self.coefficients), "bad word scores")
+
+    def __len__(self) -> int:
+        return self.coefficients.shape[1]
+
+    def tf_idf(self, counts: sparse.csr_array) -> sparse.csr_array:
+        """Rows x kept words. Each column's words have a length of 1, so that a long text drowns no title."""
+        places = self.hashes.searchsorted(counts.indices).clip(max=len(self.hashes) - 1)
+        values = (1 + np.log(counts.data)) * self.idf[places] * (self.hashes[places] == counts.indices)
+        rows = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
+        texts = rows * (counts.shape[1] // HASHES) + counts.indices // HASHES
+        values /= np.sqrt(np.bincount(texts, values**2).clip(1e-30))[texts]
+        weights = sparse.csr_array(
+            (values, places, counts.indptr.copy()), (counts.shape[0], len(self.hashes))
+        )
+        weights.eliminate_zeros()
+        return weights
+
+    def apply(self, counts: sparse.csr_array) -> Array:
+        return self.tf_idf(counts) @ self.coefficients
+
+
+def _ridges(A: sparse.csr_array, targets: Array, weights: Array) -> Array:
+    """Words x models, by conjugate gradients. `weights` is rows x models. No sum depends on threads."""
+
+    def dots(one: Array, other: Array) -> Array:
+        return np.einsum("wm,wm->m", one, other)
+
+    residuals = A.T @ (weights * targets[:, None])
+    scales = 1 / (A.power(2).T @ weights.mean(axis=1, keepdims=True) + np.float32(_PENALTY))
+    solution, direction = np.zeros_like(residuals), residuals * scales
+    first = size = dots(residuals, direction)
+    for _ in range(_MOST_STEPS):
+        if (size <= _TOLERANCE * first).all():
+            break
+        image = A.T @ (weights * (A @ direction)) + np.float32(_PENALTY) * direction
+        step = size / dots(direction, image).clip(1e-30)
+        solution += step * direction
+        residuals -= step * image
+        scaled = residuals * scales
+        size, before = dots(residuals, scaled), size
+        direction = scaled + size / before.clip(1e-30) * direction
+    return solution
+
+
+def fit_word_scores(
+    counts: sparse.csr_array, targets: Array, weights: Array
+) -> tuple[WordScores, Array] | None:
+    """The model of the first column of `weights`, and every column's scores: models x rows x outputs.
+
+    `targets` are centred. Words of a single row are dropped, and None is returned if all are.
+    """
+    hashes, n_rows = np.unique(counts.indices, return_counts=True)
+    kept = np.sort(np.argsort(-n_rows, kind="stable")[: min(np.count_nonzero(n_rows > 1), _MOST_WORDS)])
+    if not len(kept):
+        return None
+    idf = np.log((1 + counts.shape[0]) / (1 + n_rows[kept])) + 1
+    model = WordScores(
+        hashes[kept], idf.astype(np.float32), np.empty((len(kept), targets.shape[1]), np.float32)
+    )
+    A, scores = model.tf_idf(counts), np.empty((weights.shape[1], *targets.shape), np.float32)
+    for output, own in enumerate(targets.T.astype(np.float32)):
+        solution = _ridges(A, own, np.ascontiguousarray(weights, np.float32))
+        model.coefficients[:, output], scores[:, :, output] = solution[:, 0], (A @ solution).T
+    return model, scores

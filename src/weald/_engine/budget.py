@@ -1,0 +1,63 @@
+"""The time and the progress bar of a whole fit, handed down in parts.
+
+Whatever can stop early asks for its own. Threads do not inherit a budget, so a job is told of it when it
+is made.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from time import monotonic
+
+
+@dataclass
+class Budget:
+    deadline: float = math.inf
+    report: Callable[[float], None] | None = None  # is told of each further fraction that is done
+    done: float = 0.0
+
+    def advance(self, fraction: float) -> None:
+        if self.report is not None:
+            fraction = min(fraction, 1 - self.done)
+            self.done += fraction
+            self.report(fraction)
+
+
+_UNLIMITED = Budget()
+_current: ContextVar[Budget] = ContextVar("budget", default=_UNLIMITED)
+
+
+def current() -> Budget:
+    return _current.get()
+
+
+def seconds_left() -> float:
+    return current().deadline - monotonic()
+
+
+def seconds_each(n_tasks: int, n_threads: int) -> float:
+    """For tasks that share all the time that is left."""
+    return seconds_left() / -(-n_tasks // n_threads)
+
+
+@contextmanager
+def spending(budget: Budget) -> Iterator[None]:
+    token = _current.set(budget)
+    try:
+        yield
+        budget.advance(1.0)
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def part(time: float, work: float = 0.0) -> Iterator[None]:
+    """These fractions of the time that is left, and of the work that is."""
+    whole = current()
+    size = work * (1 - whole.done)
+    with spending(
+        Budget(monotonic() + time * seconds_left(), lambda fraction: whole.advance(fraction * size))
+    ):
+        yield
