@@ -165,7 +165,9 @@ def test_progress_counts_rounds(capsys):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_stops_the_threads_and_leaves_no_model(n_jobs, monkeypatch):
+def test_ctrl_c_stops_the_threads_and_leaves_no_model(n_jobs, monkeypatch, request):
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, former))
     monkeypatch.setattr(boosting, "SHARD_ROWS", 128)
     calls, boost = [], boosting.boost
 
@@ -176,12 +178,12 @@ def test_ctrl_c_stops_the_threads_and_leaves_no_model(n_jobs, monkeypatch):
         boost(*arguments)
 
     monkeypatch.setattr(boosting, "boost", interrupted)
-    model = BoostedTreesRegressor(n_estimators=10**6, n_jobs=n_jobs)
+    model = BoostedTreesRegressor(n_estimators=10**5, n_jobs=n_jobs)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*make_friedman1(1000))
     for thread in threading.enumerate():
         if thread.name.startswith("weald"):
             thread.join()
-    assert len(calls) < 10**4
+    assert len(calls) < 2000
     with pytest.raises(NotFittedError):
         model.predict([[0] * 10])

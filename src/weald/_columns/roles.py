@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from weald._columns.features.text import is_free_text
 from weald._columns.names import is_named_as_identifier
 from weald._engine.buffers import Array
 
@@ -15,8 +16,6 @@ MOST_CODES = 100
 _RAREST_CODE = 0.25  # of the mean count
 _FEWEST_ROWS = 10  # among fewer, distinct values prove nothing
 _NEARLY_ALL = 0.9
-_FEW_LABELS = 30
-_PROSE_CHARACTERS = 40
 
 
 def are_amounts(values: pd.Series) -> bool:
@@ -57,7 +56,7 @@ def holds_labels(values: pd.Series) -> bool:
     return values.dtype.kind == "O" and pd.api.types.infer_dtype(values) == "string"
 
 
-def why_useless(name: str, values: pd.Series) -> str | None:
+def why_useless(name: str, values: pd.Series, reads_text: bool = False) -> str | None:
     """Trees can learn rows by heart from an identifier, and its order may give the target away."""
     values = values.dropna()
     if values.empty:
@@ -73,9 +72,6 @@ def why_useless(name: str, values: pd.Series) -> str | None:
         return "identifier" if is_identifier else None
     if not pd.api.types.is_string_dtype(values):
         return None
-    n_labels = values.nunique()
-    if n_labels < _NEARLY_ALL * len(values) and (n_labels <= _FEW_LABELS or 2 * n_labels <= len(values)):
-        return None
-    if values.str.len().mean() > _PROSE_CHARACTERS:
-        return "free text"
-    return "identifier" if n_labels >= _NEARLY_ALL * len(values) else None
+    if is_free_text(values):
+        return None if reads_text else "free text"
+    return "identifier" if values.nunique() >= _NEARLY_ALL * len(values) else None

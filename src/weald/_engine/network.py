@@ -20,9 +20,6 @@ from weald._kernels.network import (
 
 _ROWS_A_BATCH = 64  # in prediction
 _NONE = np.empty(0, np.float32)
-_NO_TRAINING = Training(**dict.fromkeys(Training._fields, _NONE))._replace(
-    n_outputs=0, classifies=False, weight_decay=0.0
-)
 _FREQUENCY, _AMPLITUDE = 0.3, 0.5  # of the waves, at the start
 
 
@@ -105,6 +102,11 @@ def start_training(
         shares=_NONE,
         weight_decay=float(weight_decay),
     )
+
+
+_NO_TRAINING = start_training(
+    Shape(np.zeros(2, int), _NONE).network(_NONE, np.empty((0, 0)), 0), np.empty((0, 0)), _NONE, False, 0.0
+)
 
 
 def take_steps(network: Network, training: Training, batches: Array, rates: Array, shares: Array) -> None:

@@ -22,6 +22,7 @@ from weald._base.weights import refuse_negative
 from weald._columns.inputs import ByRow, TableLike, check_target, check_weights
 from weald._engine.binning import MAX_BINS
 from weald._engine.buffers import Array, Matrix
+from weald._engine.table import check_size
 from weald._engine.targets import Targets
 from weald._rules import BOOLEAN, NONE, Rule, integer, number, one_of
 from weald._saving import Field
@@ -99,6 +100,7 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         holds_out = X_val is None and self.n_estimators == "auto"
         if not holds_out:
             groups, time = (False if each is None else each for each in (groups, time))
+        check_size(X)
         y = y if y is None or is_classifier(self) else column_or_1d(check_target(self, y, X), warn=True)
         data, ties = self._learn_dataset(X, y, sample_weight, groups, time, looks_for_copies=holds_out)
         ties.warn()

@@ -77,7 +77,7 @@ def choose_features(
         given=Choice([(column,) for column in _with_more_categories(data, _NARROW)]),
         wide=_with_more_categories(data, _WIDE),
         seeds=draw_seeds(random, len(seen)),
-        deadline=monotonic() + budget.seconds_left() / 4,
+        deadline=monotonic() + budget.seconds_left() / 3,
     )
     return maker.fit(run_tasks(chooser.choose, range(len(seen)), count_threads(n_jobs)), chooser.wide)
 

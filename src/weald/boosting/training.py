@@ -156,7 +156,7 @@ class Folds:
 
 
 class Trainer:
-    """Each booster's table in bins, on which it can be fitted with any settings that have these `max_bins`."""
+    """Each booster's table in bins, to be fitted with any settings that have these `max_bins`."""
 
     def __init__(
         self,

@@ -27,6 +27,7 @@ _ROWS_FOR_ALL_TREES = 2**14
 _MOST_LEAVES = 2**14  # roughly, of a tree
 _FEW_OUTPUTS = 6  # boosting grows a tree for each, every round
 _ROWS_AN_OUTPUT = 1000
+_MANY_OUTPUTS = 32
 _MOST_HISTOGRAMS = 2000  # columns x outputs
 _BOOSTING_WORK = 4e9  # rounds x rows x columns x outputs
 _SHALLOW_LEAVES = 16
@@ -168,6 +169,11 @@ _FURTHER = (
 )
 
 
+def count_levels(defaults: Defaults) -> int:
+    """A second level gets a column for every member and class, so its cost grows with the classes' square."""
+    return 1 if defaults.effort == "low" or defaults.n_outputs > _MANY_OUTPUTS else 2
+
+
 def _boosting_pays(defaults: Defaults) -> bool:
     few_outputs = defaults.n_outputs <= max(_FEW_OUTPUTS, defaults.n_rows / _ROWS_AN_OUTPUT)
     return few_outputs and defaults.n_columns * defaults.n_outputs <= _MOST_HISTOGRAMS
@@ -193,22 +199,19 @@ def auto_members(defaults: Defaults, depth: int, data: Dataset) -> list[str]:
     Nowhere else is a member left out, unless the time is up.
     """
     if depth:
-        if data.constraints is not None:
-            return _usable(["shallow_boosted", "random"], defaults, data)
-        import os
-
-        if os.environ.get("L2"):
-            return _usable(os.environ["L2"].split(), defaults, data) or ["extra"]
-        names = ["random", "extra"] if defaults.classifies else ["wide_extra"]
-        is_boosted = defaults.n_rows >= _LARGE or not defaults.classifies
-        return _usable([*names, "shallow_boosted"] if is_boosted else names, defaults, data)
+        forests = ["extra"] if defaults.classifies else ["wide_extra"]
+        names = _usable(["shallow_boosted", *forests], defaults, data)
+        return ["random", *names] if names == ["extra"] else names
     names = _usable(["boosted_features", "neural", "boosted", "wide", "discriminant"], defaults, data)
     if data.constraints is None and "boosted" not in names:
         names.append("wide_extra")
-        if not defaults.classifies:  # it tries every column, and so finds the few that matter among thousands
+        # A regressor's tries every column, and so finds the few that matter among thousands.
+        if not defaults.classifies or defaults.n_outputs > _MANY_OUTPUTS:
             names[names.index("wide")] = "random"
     if data.constraints is None and defaults.classifies and "discriminant" not in names:
         names += ["random", "extra"]  # for variety; in regression they would only repeat the wide ones
+    if "boosted" in names and data.words is not None and data.words.nnz > data.X.size:
+        names.remove("boosted")  # it would spend most of its time on the same word scores
     return names[:1] if defaults.effort == "low" else names
 
 

@@ -42,7 +42,7 @@ from weald._rules import (
 )
 from weald._saving import Field, require
 from weald.boosting.outliers import with_tame_targets
-from weald.cascade.defaults import Defaults, count_leaf_rows, count_trees, make_member
+from weald.cascade.defaults import Defaults, count_leaf_rows, count_levels, count_trees, make_member
 from weald.cascade.growing import Stopping, grow_levels
 from weald.cascade.levels import ForwardPass, Level
 from weald.cascade.members.base import Member
@@ -233,7 +233,7 @@ class BaseDeepForest(ValidatedEstimator):
 
     def _stopping(self, parameters: LevelParameters) -> Stopping:
         if isinstance(self.max_levels, str):
-            n_levels = max(len(parameters.members or ()), 1 if self.effort == "low" else 2)
+            n_levels = max(len(parameters.members or ()), count_levels(parameters.defaults))
             return Stopping(n_levels, self.patience, is_automatic=True)
         return Stopping(self.max_levels, self.patience)
 

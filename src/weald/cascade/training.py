@@ -17,7 +17,7 @@ from weald.cascade.levels import Level
 from weald.cascade.members.base import Member, require_suitable
 from weald.cascade.screening import WeightFunction
 
-_LEEWAY = 1.5  # times its even share, that a member may take of the time left
+_LEEWAY = 2.0  # times its even share, that a member may take of the time left
 _LAST_SECONDS = 0.12  # of a level's time, in which no member is begun
 _PATIENCE, _TOLERANCE = 3, 2e-4  # so many further members must take this fraction off the error
 
@@ -124,7 +124,7 @@ class TrainingState:
         return level, by_member, given[:count]
 
     def _cross_fit(self, data: Dataset, members: list[Member], n_needed: int) -> tuple[Array, Array]:
-        """The held-out predictions and seconds of the first members: while there is time, and later ones help."""
+        """Members' held-out predictions and seconds, while there is time and any further ones help."""
         by_member, seconds, errors = np.empty((len(members), len(data), data.targets.width)), [], []
         too_little = _LAST_SECONDS * budget.seconds_left()
         for i, member in enumerate(members):

@@ -130,7 +130,7 @@ def _use_fitted(forest: "BaseEstimator", X: Any) -> None:
 
 
 def _use_model(name: str, task: options.Task) -> None:
-    X, y = _table()
+    X, y = _table(300)  # enough for features to be made
     _predict(make_model(name, task).fit(X, y if task == "classification" else X[:, 0]), X)
 
 

@@ -10,7 +10,7 @@ import weald
 from weald.cli import options
 from weald.cli.console import note, show
 from weald.cli.paths import check_output, check_results, expanded
-from weald.evaluation.models import MODELS, make_model, our_models
+from weald.evaluation.models import MODELS, TEXT_MODELS, make_model, our_models
 
 if TYPE_CHECKING:
     from weald.comparison import Comparison
@@ -70,6 +70,7 @@ def compare(
                 ignore=ignore,
                 keep=keep,
                 categories=category,
+                reads_text=not names or not set(names).isdisjoint(TEXT_MODELS),
                 row_columns=RowColumns(group, time, weight),
             )
             for line in [f"the task is {data[name].task}.", *data[name].omissions()]:

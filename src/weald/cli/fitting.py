@@ -1,7 +1,9 @@
 """`weald fit`."""
 
 import ast
+import math
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
@@ -16,7 +18,7 @@ from weald._text import counted, listed
 from weald.cli import options
 from weald.cli.console import note, show, with_flags
 from weald.cli.paths import check_output
-from weald.evaluation.models import MODELS, SHARDED_MODELS, has_out_of_bag_rows, make_model
+from weald.evaluation.models import MODELS, SHARDED_MODELS, TEXT_MODELS, has_out_of_bag_rows, make_model
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -38,6 +40,12 @@ def fit(
     output: Annotated[Path, options.output("MODEL", "The model file to write.")],
     model: Annotated[str | None, Option(metavar="NAME", help=_MODEL_HELP)] = None,
     task: options.ChosenTask = None,
+    effort: Annotated[
+        str | None, Option(metavar="LEVEL", help="Of a deep forest: low, medium or high.")
+    ] = None,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="A deep forest's fit ends within this time.")
+    ] = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="A parameter, such as min_samples_leaf=5."),
@@ -45,6 +53,9 @@ def fit(
     ignore: options.Ignored = None,
     keep: options.Kept = None,
     category: options.Categories = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Learn from this column's words. Default: guessed.")
+    ] = None,
     group: options.Group = None,
     time: options.Time = None,
     weight: options.Weight = None,
@@ -69,6 +80,12 @@ def fit(
     if model not in MODELS:
         raise ValueError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
     parameters = dict(map(_parsed_setting, settings or ()))
+    for flag, value in ("effort", effort), ("time-limit", time_limit):
+        if value is not None:
+            _require_model(flag, model, ["deep"])
+            parameters[flag.replace("-", "_")] = value
+    if text:
+        _require_model("text", model, TEXT_MODELS)
     in_shards = may_be_huge and model in SHARDED_MODELS
     if rows_per_tree and not in_shards:
         raise ValueError("--rows-per-tree needs --scheduler, a folder, and the model forest or extra-trees.")
@@ -92,12 +109,17 @@ def fit(
             ignore=ignore,
             keep=keep,
             categories=category,
+            texts=text,
+            reads_text=model in TEXT_MODELS and parameters.get("made_features") is not False,
             row_columns=row_columns,
             sample=sample,
         )
         tied = None if folder else _tied_table(data)
         estimator = make_model(model, data.task, random_state=seed, n_jobs=jobs)
-        _configure(estimator, {"categorical_features": data.label_columns() or None} | parameters, tied)
+        columns: dict[str, Any] = {"categorical_features": data.label_columns() or None}
+        if text:
+            columns["text_features"] = list(data.texts)
+        _configure(estimator, columns | parameters, tied)
         fit_on = partial(weald.dask.fit, client=client) if client else fit_here
         began = perf_counter()
         if tied:
@@ -115,11 +137,16 @@ def fit(
     SavedModel(estimator, target, data.target_spelling, validation if is_noted else None).save(output)
     if tied and facts["classes"]:
         facts["baseline"] = tied.commonest_class_accuracy()
-    if validation is not None:
+    if validation is not None and not math.isnan(validation.scores[facts["metric"]]):
         facts |= {"basis": validation.basis, "scores": validation.scores}
         facts["oob_score"] = validation.scores[facts["metric"]]
     facts |= {"target": target, "model": model, "output": str(output)}
     show(_fit_summary(facts, data, tied), facts, as_json)
+
+
+def _require_model(flag: str, model: str, able: Sequence[str]) -> None:
+    if model not in able:
+        raise ValueError(f"--{flag} needs the model {' or '.join(able)}, not {model}.")
 
 
 def _tied_table(data: "TrainingTable") -> "TiedTable":
@@ -241,7 +268,7 @@ def _fit_summary(facts: dict[str, Any], data: "TrainingTable", tied: "TiedTable 
         each = ", ".join(f"{score:.4f}" for score in scores)
         lines.append(f"Kept {facts['levels']} of {counted(len(scores), 'level')}, which scored {each}.")
     if facts["oob_score"] is not None:
-        is_out_of_bag = tied and tied.is_plain and not scores
+        is_out_of_bag = tied and tied.is_plain and facts["model"] not in ("boosted", "deep")
         copy = " of a bootstrapped copy" if is_out_of_bag and facts["oob_from_twin"] else ""
         baseline = f"always guessing {guess} gives {facts['baseline']:.4f}"
         kind = "Out-of-bag" if is_out_of_bag else "Held-out"

@@ -18,6 +18,7 @@ MODELS = {
     "deep": ("cascade.estimators:DeepForestClassifier", "cascade.estimators:DeepForestRegressor"),
 }
 SHARDED_MODELS = ("forest", "extra-trees")  # the others need their table in memory
+TEXT_MODELS = ("boosted", "deep")  # learn from the words of free text
 
 
 def our_models(task: "Task") -> list[str]:

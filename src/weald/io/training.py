@@ -15,6 +15,7 @@ import pandas as pd
 from weald._base.metrics import Task
 from weald._columns import roles
 from weald._columns.column import PERCENT, UNKNOWN_SPELLING, Column, Spelling
+from weald._columns.features.text import is_free_text
 from weald._columns.inference import column_of_text
 from weald._columns.names import match_columns
 from weald._columns.parser import likely_kinds
@@ -132,6 +133,7 @@ class TrainingTable:
     n_without_target: int
     by_row: RowValues = field(default_factory=RowValues)
     target_spelling: Spelling = UNKNOWN_SPELLING
+    texts: tuple[str, ...] = ()  # the columns of free text
 
     def __post_init__(self) -> None:
         # Of the whole table, as is the above. If X and y are a sample, whoever reads all rows sets them.
@@ -139,7 +141,9 @@ class TrainingTable:
 
     def label_columns(self) -> list[str]:
         """Estimators must be told, or they take a table whose labels are all digits for numbers."""
-        return [name for name, values in self.X.items() if roles.holds_labels(values)]
+        return [
+            name for name, values in self.X.items() if roles.holds_labels(values) and name not in self.texts
+        ]
 
     def with_labels_by_dtype(self) -> pd.DataFrame:
         """X for `categorical_features="from_dtype"`, which would ignore a categorical's order."""
@@ -159,6 +163,8 @@ class TrainingTable:
         if self.left_out:
             columns = listed(f"{name} ({reason})" for name, reason in self.left_out.items())
             lines.append(f"Left out {counted(len(self.left_out), 'column')}: {columns}.")
+        if self.texts:
+            lines.append(f"Read as free text: {listed(self.texts)}.")
         if self.n_without_target:
             lines.append(f"Left out {counted(self.n_without_target, 'row')} with no target.")
         return lines
@@ -173,16 +179,22 @@ def read_training_table(
     ignore: Iterable[str] | None = None,
     keep: Iterable[str] | None = None,
     categories: Iterable[str] | None = None,
+    texts: Iterable[str] | None = None,
+    reads_text: bool = False,
     row_columns: RowColumns = NO_ROW_COLUMNS,
     sample: Callable[[Kinds], pd.DataFrame] | None = None,
 ) -> TrainingTable:
-    """`sample` stands in for the reader: given the kinds, it returns some rows of a Parquet table."""
-    ignore, keep, categories = list(ignore or ()), list(keep or ()), list(categories or ())
+    """`sample` stands in for the reader: given the kinds, it returns some rows of a Parquet table.
+
+    Free text is left out unless the model `reads_text`. `texts` names columns of it, in place of a guess.
+    """
+    ignore, texts, categories = list(ignore or ()), list(texts or ()), list(categories or ())
+    keep = [*(keep or ()), *texts]
     unused = dict.fromkeys(ignore, "ignored") | row_columns.unused
     if target in (*unused, *keep, *categories, *row_columns.kinds):
         raise ValueError(f"{target!r} is the target, so no other option can name it.")
     # Any column can be read as labels, even one of lists.
-    kinds: Kinds = dict.fromkeys([*categories, *ignore], "category")
+    kinds: Kinds = dict.fromkeys([*categories, *ignore, *texts], "category")
     kinds = {name: kind for name, kind in (kinds | row_columns.kinds).items() if kind}
     kinds[target] = kind_of_target(task)
     reader = sample or (lambda kinds: read_table(path, kinds=kinds, **vars(reading)))
@@ -208,7 +220,12 @@ def read_training_table(
     # pandas and R write their row numbers first, under no name, and keep them when rows are sampled.
     has_header = not all(re.fullmatch(r"column_\d+", name) for name in (*X.columns, target))
     aliases = {position_name(0): "index"} if has_header else {}
-    reasons = {name: roles.why_useless(aliases.get(name, name), X[name]) for name in X if name not in kept}
+    guesses_text = reads_text and not texts
+    reasons = {
+        name: roles.why_useless(aliases.get(name, name), X[name], guesses_text)
+        for name in X
+        if name not in kept
+    }
     left_out = {name: reason for name, reason in reasons.items() if reason} | unused
     X = X if column.present.all() else X[column.present]
     by_row, X = row_columns.values(X, path), X.drop(columns=list(left_out))
@@ -218,6 +235,10 @@ def read_training_table(
         problem = f"{path}: there is no column to learn from. {' '.join(table.omissions())}"
         raise OptionError(f"{problem} ", "keep", " keeps one.") if left_out != unused else ValueError(problem)
     table.X = X.astype({name: "category" for name in categories if name in X})
+    if guesses_text:
+        table.texts = tuple(name for name, cells in table.X.items() if is_free_text(cells))
+    else:
+        table.texts = tuple(match_columns(texts, X.columns).values())
     note_spellings(table.X, {name: _as_seen(spellings.get(name, UNKNOWN_SPELLING), X[name]) for name in X})
     refuse_infinities(table.X, path)
     return table

@@ -16,7 +16,7 @@ from weald.cascade.members.base import FEWEST_FOLDS, Member, require_two_rows
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CrossFittedBooster(Settings, BoostedModel, Member, saved_as="booster"):
-    """The mean of a booster for each fold, which leaves that fold out. The folds choose one length for all."""
+    """The mean of a booster for each fold, which leaves it out. The folds choose one length for all."""
 
     n_folds: int = 5
     made_features: bool = False

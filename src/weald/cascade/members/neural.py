@@ -49,7 +49,7 @@ def _design_matrix(preprocessor: Preprocessor, X: Array) -> Array:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class NeuralNetwork(Member, saved_as="neural_network"):
-    """The mean of a network for each fold, which leaves that fold out. The folds choose one length for all."""
+    """The mean of a network for each fold, which leaves it out. The folds choose one length for all."""
 
     n_units: int = 64
     n_layers: int = 3
@@ -152,7 +152,7 @@ class NeuralNetwork(Member, saved_as="neural_network"):
 
 
 def _schedule(n_steps: int, rate: float) -> tuple[Array, Array]:
-    """By step: the rate, which rises and then falls to a tenth, and the new parameters' share of the average."""
+    """By step: the rate, which rises and then falls to a tenth, and the step's share of the average."""
     steps = np.arange(1, n_steps + 1)
     rates = rate * np.minimum(steps / _WARM_UP, 1) * (1 - 0.9 * (steps / n_steps) ** 2)
     return rates, np.minimum(1 / (_AVERAGED * steps), 1)
