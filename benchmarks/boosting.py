@@ -1,9 +1,8 @@
-"""Boosted trees beside LightGBM, XGBoost and CatBoost (docs/results/boosted-trees.md).
+"""Boosted trees beside LightGBM and XGBoost (docs/results/boosted-trees.md).
 
 python -m benchmarks.boosting speed DATA [--sets NAME ...]     # arena sets, and synthetic_ROWS
 python -m benchmarks.boosting threads DATA
 python -m benchmarks.boosting memory
-python -m benchmarks.boosting defaults DATA [--sets NAME ...]
 python -m benchmarks.boosting losses DATA
 """
 
@@ -11,25 +10,22 @@ import argparse
 import multiprocessing
 import resource
 from pathlib import Path
-from time import perf_counter, process_time
+from time import perf_counter
 
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 from sklearn import metrics
-from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+from sklearn.model_selection import train_test_split
 
 import weald
+from benchmarks.arena import tasks
 from benchmarks.tables import read_frame, text_columns
-from weald.evaluation.models import make_model
+from benchmarks.timing import best_seconds
 
 ROUNDS, LEAVES, RATE = 200, 31, 0.1
 SYNTHETIC = ["synthetic_300000", "synthetic_5000000"]
 LIBRARIES = ["weald", "lightgbm", "xgboost"]
-
-
-def tasks(data):
-    return pd.read_csv(data / "arena" / "index.csv", index_col="dataset")["task"]
 
 
 def synthetic(n_rows):
@@ -58,7 +54,7 @@ def parts(data, name):
         n_rows = int(name.partition("_")[2])
         X, y = synthetic(n_rows + min(n_rows // 4, 500_000))
         return True, X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
-    classifies = tasks(data)[name] != "regression"
+    classifies = tasks(data / "arena")[name] != "regression"
     X, y = read(data / "arena" / f"{name}.csv.gz", classifies)
     return classifies, *train_test_split(
         X, y, test_size=0.2, random_state=0, stratify=y if classifies else None
@@ -80,15 +76,6 @@ def booster(library, classifies, n_jobs=1, **options):
     return getattr(xgboost, f"XGB{task}")(enable_categorical=True, **shape, **options)
 
 
-def least_time(work, clock=process_time):
-    """The best of as many runs as fit in a second, up to five."""
-    times = []
-    while sum(times) < 1 and len(times) < 5:
-        started, result = clock(), work()
-        times.append(clock() - started)
-    return min(times), result
-
-
 def warm_up():
     X, y = synthetic(1000)
     for table in X, X.astype(float):
@@ -96,8 +83,8 @@ def warm_up():
 
 
 def timed(library, classifies, X, X_new, y, y_new):
-    fit, model = least_time(lambda: booster(library, classifies).fit(X, y))
-    predict, answers = least_time(lambda: (model.predict_proba if classifies else model.predict)(X_new))
+    fit, model = best_seconds(lambda: booster(library, classifies).fit(X, y))
+    predict, answers = best_seconds(lambda: (model.predict_proba if classifies else model.predict)(X_new))
     if not classifies:
         return fit, predict, metrics.root_mean_squared_error(y_new, answers)
     return (
@@ -115,7 +102,7 @@ def show(rows):
 def speed(args):
     """The faster peer's time over ours, and each peer's held-out loss over ours."""
     rows = {}
-    for name in args.sets or [*tasks(args.data).index, *SYNTHETIC]:
+    for name in args.sets or [*tasks(args.data / "arena").index, *SYNTHETIC]:
         table = parts(args.data, name)
         ours, *peers = np.array([timed(library, *table) for library in LIBRARIES])
         fit, predict, _ = np.min(peers, axis=0) / ours
@@ -131,7 +118,9 @@ def threads(args):
     for name in args.sets or ["airline_satisfaction", "give_me_some_credit", *SYNTHETIC]:
         classifies, X, _, y, _ = parts(args.data, name)
         one, two = (
-            least_time(lambda n=n, X=X, y=y, c=classifies: booster("weald", c, n).fit(X, y), perf_counter)[0]
+            best_seconds(lambda n=n, X=X, y=y, c=classifies: booster("weald", c, n).fit(X, y), perf_counter)[
+                0
+            ]
             for n in (1, 2)
         )
         rows[name] = {"two threads against one": one / two}
@@ -148,37 +137,6 @@ def memory(args):
     for library in LIBRARIES[:2]:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             print(f"{library}: {pool.apply(peak_gigabytes, [library]):.2f} GB at the peak")
-
-
-def arena_error(model, X, y):
-    answers = model.predict_proba(X) if y.dtype.kind == "i" else model.predict(X)
-    if y.dtype.kind == "f":
-        return metrics.root_mean_squared_error(y, answers)
-    if answers.shape[1] == 2:
-        return 1 - metrics.roc_auc_score(y, answers[:, 1])
-    return metrics.log_loss(y, answers, labels=model.classes_)
-
-
-def defaults(args):
-    """The arena protocol: CatBoost's error and time over ours."""
-    rows = {}
-    for name in args.sets or tasks(args.data).index:
-        classifies = tasks(args.data)[name] != "regression"
-        X, y = read(args.data / "arena" / f"{name}.csv.gz", classifies)
-        kind, totals = StratifiedKFold if classifies else KFold, np.zeros((2, 2))
-        for repeat in range(3 if len(y) < 2500 else 1):
-            for train, test in kind(3, shuffle=True, random_state=repeat).split(X, y):
-                for own, library in zip(totals, ("boosted", "catboost"), strict=True):
-                    model, started = (
-                        make_model(library, "classification" if classifies else "regression"),
-                        process_time(),
-                    )
-                    own += (
-                        arena_error(model.fit(X.iloc[train], y[train]), X.iloc[test], y[test]),
-                        process_time() - started,
-                    )
-        rows[name] = dict(zip(("error", "time"), totals[1] / totals[0], strict=True))
-    show(rows)
 
 
 def losses(args):
@@ -210,7 +168,7 @@ def losses(args):
 
 
 def main(arguments=None):
-    runs = {run.__name__: run for run in (speed, threads, memory, defaults, losses)}
+    runs = {run.__name__: run for run in (speed, threads, memory, losses)}
     parser = argparse.ArgumentParser(description="Compare boosted trees with other libraries'.")
     parser.add_argument("run", choices=runs)
     parser.add_argument("data", type=Path, nargs="?")

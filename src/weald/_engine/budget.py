@@ -17,8 +17,11 @@ class Budget:
     deadline: float = math.inf
     report: Callable[[float], None] | None = None  # is told of each further fraction that is done
     done: float = 0.0
+    is_abandoned: bool = False
 
     def advance(self, fraction: float) -> None:
+        if self.is_abandoned:
+            raise InterruptedError
         if self.report is not None:
             fraction = min(fraction, 1 - self.done)
             self.done += fraction
@@ -50,6 +53,16 @@ def spending(budget: Budget) -> Iterator[None]:
         budget.advance(1.0)
     finally:
         _current.reset(token)
+
+
+@contextmanager
+def stopping_others() -> Iterator[None]:
+    """After an error or Ctrl-C, threads that work on parts of this budget stop at their next report."""
+    try:
+        yield
+    except BaseException:
+        current().is_abandoned = current() is not _UNLIMITED
+        raise
 
 
 @contextmanager

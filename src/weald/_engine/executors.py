@@ -89,6 +89,10 @@ def growing_on(executor: Executor) -> Iterator[None]:
         _executor.reset(token)
 
 
+def is_on_cluster() -> bool:
+    return _executor.get() is not None
+
+
 def run_batches(
     job: Callable[[Array], Result],
     items: Array,

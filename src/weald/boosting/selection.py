@@ -18,7 +18,7 @@ from weald._engine.buffers import Array
 from weald._engine.executors import Threads, count_threads, growing_on, run_tasks
 from weald._engine.samples import draw_seeds, spread_rows
 from weald._engine.targets import Targets
-from weald.boosting.features import Choice, FeatureMaker, FoldFeatures
+from weald.boosting.features import Choice, FeatureMaker, FoldFeatures, MadeFeatures
 from weald.boosting.training import Folds, Settings, Trainer
 
 Key = TypeVar("Key")
@@ -55,6 +55,8 @@ def unchosen_features(
 ) -> FoldFeatures:
     """The word scores, and target means in place of any columns with more than `wide` categories."""
     columns = [] if wide is None else _with_more_categories(data, wide)
+    if not columns and data.words is None:
+        return FoldFeatures(MadeFeatures(), [], lambda _: np.empty((len(data), 0), np.float32), [])
     choice = Choice([(column,) for column in columns])
     return FeatureMaker(data, seen, columns, random).fit([choice] * len(seen), columns)
 

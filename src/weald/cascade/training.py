@@ -1,25 +1,20 @@
 """A cascade in training, which grows level by level."""
 
-import time
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import RandomState
 from sklearn.base import BaseEstimator
 
-from weald._base.blending import blended_error, fit_blend
+from weald._base.blending import fit_blend
 from weald._base.dataset import Dataset
-from weald._engine import budget
 from weald._engine.buffers import Array
 from weald.cascade import screening
+from weald.cascade.cross_fitting import cross_fit_members
 from weald.cascade.defaults import Defaults, auto_members, further_members, make_member, member_name
 from weald.cascade.levels import Level
-from weald.cascade.members.base import Member, require_suitable
+from weald.cascade.members.base import require_suitable
 from weald.cascade.screening import WeightFunction
-
-_LEEWAY = 2.0  # times its even share, that a member may take of the time left
-_LAST_SECONDS = 0.12  # of a level's time, in which no member is begun
-_PATIENCE, _TOLERANCE = 3, 2e-4  # so many further members must take this fraction off the error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +109,10 @@ class TrainingState:
         table = "this table with the predictions of the level before" if self.levels else "this table"
         for member, name in zip(members, names, strict=True):
             require_suitable(member, name, data, table)
-        by_member, seconds = self._cross_fit(data, members, n_needed)
+            member.cv = parameters.cv or member.cv
+        by_member, seconds = cross_fit_members(
+            data, members, n_needed, self._random, parameters.n_jobs, may_skip=parameters.size == 1
+        )
         scores, count = np.array([defaults.loss.score(data, each) for each in by_member]), len(by_member)
         level = Level(members=members[:count], names=names[:count], scores=scores, seconds=seconds)
         if not data.n_classes:
@@ -122,26 +120,6 @@ class TrainingState:
         if parameters.blend:
             level.blend, level.weight = fit_blend(data, by_member), 1 / (len(self.levels) + 1)
         return level, by_member, given[:count]
-
-    def _cross_fit(self, data: Dataset, members: list[Member], n_needed: int) -> tuple[Array, Array]:
-        """Members' held-out predictions and seconds, while there is time and any further ones help."""
-        by_member, seconds, errors = np.empty((len(members), len(data), data.targets.width)), [], []
-        too_little = _LAST_SECONDS * budget.seconds_left()
-        for i, member in enumerate(members):
-            member.cv, member.n_jobs = self.parameters.cv or member.cv, self.parameters.n_jobs
-            started, later = time.perf_counter(), members[i : max(n_needed, i + _PATIENCE * (i >= n_needed))]
-            with budget.part(
-                time=min(_LEEWAY * member.cost / sum(each.cost for each in later), 1),
-                work=member.cost / sum(each.cost for each in members[i:]),
-            ):
-                by_member[i] = member.cross_fit(data, self._random)
-            seconds.append(time.perf_counter() - started)
-            if n_needed <= i + 1 < len(members):
-                errors.append(blended_error(data, by_member[: i + 1]))
-            has_stalled = len(errors) > _PATIENCE and errors[-1] > (1 - _TOLERANCE) * errors[-1 - _PATIENCE]
-            if has_stalled or (self.parameters.size == 1 and budget.seconds_left() < too_little):
-                break
-        return by_member[: len(seconds)], np.array(seconds)
 
     def _early_exit(self, data: Dataset, own: Array) -> screening.EarlyExit | None:
         parameters, undecided = self.parameters, self._undecided

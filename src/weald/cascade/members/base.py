@@ -42,7 +42,6 @@ class Member(TableEstimator):
     random_state: Seed = None
 
     obeys_constraints: ClassVar = False  # the monotonic ones of a dataset
-    cost: ClassVar = 1.0  # roughly, in forests. It sets the member's part of a time limit.
     saved_fields: ClassVar = {
         "classes": Field("classes_", CLASSES, optional=True),
         "n_outputs": N_OUTPUTS_FIELD._replace(optional=True),
@@ -58,6 +57,11 @@ class Member(TableEstimator):
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         """Rows x classes, or rows x outputs, for checked numbers. X may be sparse after a dense fit."""
         raise NotImplementedError
+
+    @property
+    def cost(self) -> float:
+        """Roughly, in forests. It sets the member's part of a time limit, and of the progress bar."""
+        return 1.0
 
     def check_table(self, data: Dataset) -> None:
         """Raise an `UnsuitableTableError` if the member cannot learn from it."""

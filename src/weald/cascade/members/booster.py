@@ -22,7 +22,10 @@ class CrossFittedBooster(Settings, BoostedModel, Member, saved_as="booster"):
     made_features: bool = False
 
     obeys_constraints: ClassVar = True
-    cost: ClassVar = 3.0
+
+    @property
+    def cost(self) -> float:
+        return 3.0 if self.made_features else 1.5
 
     def check_fields(self) -> None:
         super().check_fields()

@@ -60,7 +60,6 @@ class NeuralNetwork(Member, saved_as="neural_network"):
     n_folds: int = 5
     made_features: bool = False
 
-    cost: ClassVar = 3.0
     saved_fields: ClassVar = {
         "made_features": Field("features_", instance(MadeFeatures)),
         "preprocessor": Field("preprocessor_", instance(Preprocessor)),
@@ -91,6 +90,10 @@ class NeuralNetwork(Member, saved_as="neural_network"):
         except ConstantTableError:
             if data.words is None:
                 raise
+
+    @property
+    def cost(self) -> float:
+        return 3.0
 
     def miniature(self, fraction: float) -> Self:
         if fraction == 1:
