@@ -9,6 +9,7 @@ python -m benchmarks.boosting losses DATA
 import argparse
 import multiprocessing
 import resource
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -117,12 +118,8 @@ def threads(args):
     rows = {}
     for name in args.sets or ["airline_satisfaction", "give_me_some_credit", *SYNTHETIC]:
         classifies, X, _, y, _ = parts(args.data, name)
-        one, two = (
-            best_seconds(lambda n=n, X=X, y=y, c=classifies: booster("weald", c, n).fit(X, y), perf_counter)[
-                0
-            ]
-            for n in (1, 2)
-        )
+        fits = (partial(booster("weald", classifies, n_jobs).fit, X, y) for n_jobs in (1, 2))
+        one, two = (best_seconds(fit, perf_counter, budget=4.0)[0] for fit in fits)
         rows[name] = {"two threads against one": one / two}
     show(rows)
 

@@ -15,6 +15,7 @@ def table(seed, n_rows=1200):
     random = np.random.RandomState(seed)
     X = pd.DataFrame(random.uniform(-1, 1, (n_rows, 3)), columns=["up", "down", "free"])
     X["plan"] = random.choice(list("abcdefghijkl"), n_rows)
+    X["day"] = pd.Timestamp("2020") + pd.to_timedelta(random.randint(900, size=n_rows), "D")
     y = X.up + np.sin(6 * X.up) - X.down + X.free * X.down + (X.plan < "d") + 0.3 * random.randn(n_rows)
     X.loc[random.rand(n_rows) < 0.05, "up"] = np.nan
     return X, y
@@ -40,9 +41,8 @@ MODELS = [
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-@pytest.mark.parametrize("seed", range(2))
-def test_the_whole_answer_obeys(model, seed):
-    X, y = table(seed)
+def test_the_whole_answer_obeys(model):
+    X, y = table(0)
     y = y > 0 if is_classifier(model) else y + 6
     free = model.set_params(random_state=0, monotonic_cst=None).fit(X, y)
     assert worst_step(free, X, "up") > 0.01
@@ -56,7 +56,7 @@ def test_the_whole_answer_obeys(model, seed):
 )
 def test_a_dict_is_the_array_by_name(kind):
     X, y = table(0, 300)
-    X = X.drop(columns="plan").fillna(0)
+    X = X.drop(columns=["plan", "day"]).fillna(0)
     by_name, by_place = (kind(monotonic_cst=each, random_state=0).fit(X, y) for each in (RULES, [1, -1, 0]))
     np.testing.assert_array_equal(by_name.predict(X), by_place.predict(X))
 

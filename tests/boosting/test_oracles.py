@@ -16,7 +16,7 @@ from weald._base.losses import SQUARED_ERROR
 from weald._engine import boosting, predict
 from weald._engine.targets import Targets
 from weald._kernels.boosting.refitting import weighted_quantile
-from weald.boosting.training import Settings, Trainer
+from weald.boosting.training import Folds, Settings, Trainer
 
 RATE, L2, LEAVES, ROUNDS = 0.3, 2.0, 5, 4
 TWIN = {"learning_rate": RATE, "l2_regularization": L2, "max_leaf_nodes": LEAVES, "min_samples_leaf": 1}
@@ -120,9 +120,9 @@ def mixed_table(n_levels, n_rows=3000):
 def test_stored_trees_send_held_out_rows_where_training_did(n_levels):
     X, y = mixed_table(n_levels)
     data, folds = Dataset(X, np.array([n_levels, 0, 0]), Targets.numbers(y)), np.arange(3000) // 2000
-    trainer = Trainer(data, SQUARED_ERROR, 255, None)
-    (booster,) = trainer.grow(Settings(max_iter=10, learning_rate=0.3, max_features=0.7), folds, [[1]], [5])
-    (trees,) = trainer.trees(booster, 9)
+    trainer = Trainer(data, SQUARED_ERROR, Folds(folds, [[1]]), None, 255, None)
+    (booster,) = trainer.grow(Settings(max_iter=10, learning_rate=0.3, max_features=0.7), [5])
+    (trees,) = trainer.trees(0, booster, 9)
     errors = predict.sum_values(trees, X[2000:]) - data.scaled_targets[2000:]
     assert (errors**2).sum() / 2 == pytest.approx(booster.losses[9, 0], rel=1e-9)
     assert booster.losses[9, 0] < 0.7 * booster.losses[0, 0]

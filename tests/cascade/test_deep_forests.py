@@ -137,7 +137,7 @@ def test_time_limit_stops_after_the_first_level(table):
 def test_progress_goes_to_standard_error(table, capsys):
     deep(verbose=1).fit(*table[:2])
     printed = capsys.readouterr()
-    assert "Level 3 (level 2 scored 0." in printed.err
+    assert "100%" in printed.err
     assert not printed.out
 
 

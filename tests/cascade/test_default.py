@@ -16,7 +16,7 @@ from weald._engine.executors import growing_on
 from .estimator_checks import resampling_differs
 
 KINDS = DeepForestClassifier, DeepForestRegressor
-SPECIAL = ["rotated", "discriminant", "kernel", "boosted"]
+SPECIAL = ["rotated", "discriminant", "kernel", "neural", "boosted", "boosted_features"]
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -50,7 +50,7 @@ def test_beats_the_plain_forest_and_knows_its_score():
     X, y = X[1000:], y[1000:]
     assert deep.score(X, y) > plain.score(X, y) + 0.02
     assert log_loss(y, deep.predict_proba(X)) < 0.8 * log_loss(y, plain.predict_proba(X))
-    assert deep.validation_score_ == pytest.approx(deep.score(X, y), abs=0.03)
+    assert -0.04 < deep.validation_score_ - deep.score(X, y) < 0.02  # a standard error is 0.011
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-12, 0), (1, 1.7e9), (1e60, 0)])

@@ -45,13 +45,20 @@ def error(model, X, y):
 
 
 def error_ratio(level, names, X, y, **options):
-    """The default's error over that of the same cascade without these members at that level."""
-    options |= {"nested_scores": False}  # so that both keep every level
-    default = fit(X, y, max_levels=level, **options)
-    members = [list(each.member) for _, each in default.leaderboard_.groupby("level")]
-    members[-1] = [name for name in members[-1] if name not in names]
-    members = [each for each in members if each]
-    return error(default, X, y) / error(fit(X, y, members=members, max_levels=len(members), **options), X, y)
+    """The default's error over that of the same cascade without these members at that level.
+
+    A second level follows a linear model, which leaves it more to do than the default's first would.
+    """
+    options |= {"nested_scores": False, "max_levels": level}  # so that both keep every level
+    board = fit(X, y, **options).leaderboard_
+    members = list(board.member[board.level == level])
+    assert set(names) <= set(members)
+    before = [[LinearRegression() if y.dtype.kind == "f" else LogisticRegression()]] * (level - 1)
+    with_them, without = (
+        error(fit(X, y, members=[*before, each], **options), X, y)
+        for each in (members, [name for name in members if name not in names])
+    )
+    return with_them / without
 
 
 def test_wide_finds_sharp_thresholds_in_a_few_of_many_columns(random):
@@ -63,7 +70,7 @@ def test_wide_finds_sharp_thresholds_in_a_few_of_many_columns(random):
 
 def test_wide_extra_smooths_the_steps_of_the_wide_forest(random):
     X = random.uniform(-1, 1, (200 + NEW, 4))
-    y = X.sum(axis=1)
+    y = np.outer(X.sum(axis=1), np.arange(1.0, 8))  # too many outputs to boost
     assert error_ratio(1, ["wide_extra"], sparse.csr_array(X), y) < 0.92  # sparse: no smoother member
 
 
@@ -85,19 +92,26 @@ def test_rotated_sees_small_differences_between_correlated_columns(random):
     apart = random.randn(600 + NEW, 3)
     X = random.randn(600 + NEW, 1) + 0.01 * apart
     y = np.abs(apart[:, 0] - apart[:, 1]) > 1  # symmetric, so no ridge regression points along it
-    assert error_ratio(1, ["rotated"], X, y) < 0.6
+    assert error(alone("rotated", X, y), X, y) < 0.6 * error(alone("random", X, y), X, y)
 
 
 def test_discriminant_finds_a_step_across_many_columns(random):
     X = random.randn(600 + NEW, 20)
     y = np.sign(X.sum(axis=1))
-    assert error_ratio(1, ["discriminant"], X, y) < 0.7
+    assert error(alone("discriminant", X, y), X, y) < 0.5 * error(alone("extra", X, y), X, y)
 
 
-def test_kernel_follows_a_smooth_surface(random):
+def test_discriminant_sees_small_differences_between_correlated_columns(random):
+    apart = random.randn(600 + NEW, 8)
+    X = random.randn(600 + NEW, 1) + 0.01 * apart
+    assert error_ratio(1, ["discriminant"], X, apart @ np.tile([1, -1], 4) > 0) < 0.5
+
+
+def test_neural_and_kernel_follow_a_smooth_surface(random):
     X = random.uniform(-1, 1, (400 + NEW, 6))
     y = (X * np.roll(X, 1, axis=1)).sum(axis=1)
-    assert error_ratio(1, ["kernel"], X, y) < 0.2
+    assert error_ratio(1, ["neural"], X, y) < 0.5
+    assert error(alone("kernel", X, y), X, y) < 0.2 * error(alone("wide", X, y), X, y)
 
 
 @pytest.mark.parametrize(("noise", "wrong"), [(0, max), (3, min)])
@@ -117,7 +131,18 @@ def test_kernel_fits_its_penalty_to_the_noise(noise, wrong, random, monkeypatch)
 def test_boosted_adds_up_many_small_steps(random):
     X = random.randn(600 + NEW, 10)
     y = (np.abs(X) > 0.7).sum(axis=1).astype(float)
-    assert error_ratio(1, ["boosted"], X, y) < 0.4
+    assert error_ratio(1, ["boosted", "boosted_features"], X, y) < 0.7
+
+
+def test_boosted_features_find_a_ratio(random):
+    X = random.lognormal(sigma=2, size=(800 + NEW, 6))
+    assert error_ratio(1, ["boosted_features"], X, np.abs(X[:, 0] / X[:, 1] - 1) < 0.4) < 0.5
+
+
+def test_boosted_has_the_larger_trees_for_an_interaction_of_many_columns(random):
+    X = random.randint(2, size=(4000 + NEW, 8)).astype(float)
+    y = random.randn(256)[X.astype(int) @ 2 ** np.arange(8)] + 0.1 * random.randn(len(X))
+    assert error(alone("boosted", X, y), X, y) < 0.7 * error(alone("boosted_features", X, y), X, y)
 
 
 def test_boosted_stops_before_it_learns_noise(random):
@@ -149,6 +174,7 @@ def test_boosted_learns_what_rare_categories_have_in_common(random):
     is_rare = random.rand(600 + NEW) < 0.2
     codes = np.where(is_rare, 10 + np.arange(len(is_rare)), random.randint(10, size=len(is_rare)))
     X, y = pd.DataFrame({"code": [f"c{code}" for code in codes]}), np.where(is_rare, 3.0, codes % 2)
+    y += 0.01 * random.randn(len(y))  # or equal rows would be copies
     model = alone("boosted", X, y)
     assert error(model, X, y) < 0.05 * y.var()
     assert model.validation_score_ > 0.95
@@ -168,40 +194,19 @@ def test_the_second_level_learns_where_the_first_is_wrong(classifies, random):
     assert error(fit(X, y), X, y) < 0.85 * error(fit(X, y, max_levels=1), X, y)
 
 
-def test_second_level_random_finds_the_exact_place_of_the_turn(random):
-    X, y = with_exceptions(random, 1000)
-    assert error_ratio(2, ["random"], X, y > 0) < 0.9
-
-
-def test_second_level_extra_steadies_the_random_forest_where_thresholds_are_no_problem(random):
+def test_second_level_forests_help_beside_the_booster(random):
     X = random.randn(800 + NEW, 12)
-    X[:, 0] = X[:, 0] > 0.7
-    y = (X[:, 1:].sum(axis=1) > 0) ^ (X[:, 0] > 0)
-    assert error_ratio(2, ["extra"], X, y) < 0.99  # a small gain: 2% to 6%
+    y = X[:, 1:].sum(axis=1) * (1 + X[:, 0])
+    for truth, name in (y, "wide_extra"), (y > 0, "extra"):
+        board = fit(X, truth, nested_scores=False).leaderboard_.query("level == 2")
+        assert board.weight[board.member == name].sum() > 0.2
 
 
-def test_second_level_wide_extra_corrects_a_regressor_that_cannot_boost(random):
-    X = random.randn(1200 + NEW, 12)
-    X[:, 0] = X[:, 0] > 1
-    y = np.outer(X[:, 1:].sum(axis=1) * (1 - X[:, 0]), np.arange(1.0, 8))
-    assert error_ratio(2, ["wide_extra"], X, y) < 0.95
-
-
-def test_second_level_wide_extra_earns_weight_beside_the_booster(random):
-    X = random.randn(800 + NEW, 12)
-    weights = fit(X, X[:, 1:].sum(axis=1) * (1 + X[:, 0]), nested_scores=False).leaderboard_.query(
-        "level == 2"
-    )
-    assert weights.weight[weights.member == "wide_extra"].sum() > 0.25
-
-
-def test_second_level_shallow_boosted_helps_a_regressor(random):
-    assert error_ratio(2, ["shallow_boosted"], *with_exceptions(random, 1000)) < 0.85
-
-
-def test_second_level_shallow_boosted_helps_a_classifier_from_5000_rows(random):
-    X, y = with_exceptions(random, 5000)
-    assert error_ratio(2, ["shallow_boosted"], X, y > 0, n_trees=10) < 0.95
+def test_second_level_shallow_boosted_finds_the_exact_place_of_the_turn(random):
+    X = random.randn(1000 + NEW, 12)
+    X[:, 0] = np.sinh(2 * (X[:, 0] - 1))
+    y = X[:, 1:].sum(axis=1) * np.where(X[:, 0] > 0, -1, 1)
+    assert error_ratio(2, ["shallow_boosted"], X, y) < 0.97
 
 
 @pytest.mark.parametrize("classifies", [True, False])

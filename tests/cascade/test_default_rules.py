@@ -158,9 +158,8 @@ def test_landmarks_rise_with_the_rows_within_bounds(random):
 @pytest.mark.parametrize(
     ("shape", "boosts"),
     [
-        ((500, 10, 4), [True, False]),
+        ((500, 10, 4), [True, True]),
         ((500, 10, 10), [False, False]),
-        ((4999, 10, 1), [True, False]),
         ((5000, 10, 1), [True, True]),
         ((6000, 10, 10), [False, False]),
         ((20_000, 10, 10), [True, True]),
@@ -204,6 +203,8 @@ def two_stories(random):
     ("name", "cv"),
     [
         *((name, None) for name in ("wide", "wide_extra", "rotated", "discriminant", "kernel", "boosted")),
+        ("neural", None),
+        ("boosted_features", None),
         ("random", 3),
         ("extra", 3),
     ],

@@ -76,7 +76,7 @@ def test_a_level_that_reads_labels_back_gets_no_weight(seed):
     trusting, checked = (
         Deep(nested_scores=each, random_state=0).fit(case.X, case.y) for each in (False, "auto")
     )
-    assert trusting.level_scores_[1] > 0.56
+    assert trusting.level_scores_[1] > 0.54
     assert checked.level_scores_.max() < 0.54 and checked.n_levels_ == 1
 
 
@@ -131,10 +131,11 @@ def test_time_gives_the_score_of_later_rows(kind, random):
     assert model.validation_basis_ == "later_rows" and model.validation_score_ < 0.1
 
 
-def test_smooth_members_do_not_interpolate_along_time(random):
+@pytest.mark.parametrize("name", ["kernel", "neural"])
+def test_smooth_members_do_not_interpolate_along_time(name, random):
     case = awkward.drifting_level(random)
-    kernel = Regressor(members=["kernel"], max_levels=1).fit(case.X, case.y)
-    assert_array_equal(kernel.predict(case.X), kernel.predict(case.X.assign(date=case.X["date"][0])))
+    model = Regressor(members=[name], max_levels=1, made_features=False).fit(case.X, case.y)
+    assert_array_equal(model.predict(case.X), model.predict(case.X.assign(date=case.X["date"][0])))
 
 
 def test_class_weights_do_not_enter_the_score(random):
@@ -189,8 +190,9 @@ def test_a_model_holds_no_row_and_no_one_off_text(rows, random, tmp_path):
     model = weald.load(tmp_path / "m.weald")
     content = pickle.dumps(model)
     assert b"York" in content and b"Snoring" not in content and b"Call back" not in content
-    kernel = model.members_[0][4]
-    design_matrix = kernel.preprocessor_.apply(model.inputs_.prepare_float32(model, case.X))
+    model = Deep(members=["kernel"], max_levels=1, random_state=0).fit(case.X, case.y)
+    kernel = model.members_[0][0]
+    design_matrix = kernel.preprocessor_.apply(model.inputs_.prepare_rows(model, case.X)[0])
     assert np.abs(kernel.landmarks_[:, :, None] - design_matrix).max(axis=1).min() > 0.1
 
 

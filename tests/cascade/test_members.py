@@ -16,7 +16,8 @@ import weald
 from weald import DeepForestClassifier, DeepForestRegressor
 from weald.cascade.defaults import MEMBERS
 
-FIRST = ["wide", "rotated", "discriminant", "wide_extra", "kernel", "boosted"]
+FIRST = ["boosted_features", "neural", "boosted", "wide", "discriminant"]
+SMOOTH = ["rotated", "discriminant", "kernel", "neural"]
 RANDOM = np.random.RandomState(0)
 X = pd.DataFrame(RANDOM.randn(300, 6), columns=list("uvwxyz")).assign(
     town=RANDOM.choice(list("abcdefgh"), 300)
@@ -38,8 +39,8 @@ def names(model):
 @pytest.mark.parametrize(
     ("kind", "table", "second"),
     [
-        (DeepForestClassifier, (X, LABELS), ["random", "extra"]),
-        (DeepForestRegressor, make_friedman1(2600, 6, random_state=0), ["wide_extra", "shallow_boosted"]),
+        (DeepForestClassifier, (X, LABELS), ["shallow_boosted", "extra"]),
+        (DeepForestRegressor, make_friedman1(2600, 6, random_state=0), ["shallow_boosted", "wide_extra"]),
     ],
 )
 def test_spelling_out_the_default_gives_the_default(kind, table, second):
@@ -113,9 +114,9 @@ def test_a_weald_member_is_told_the_categories_and_the_groups():
 
 WIDE = RANDOM.rand(40, 2100)
 UNSUITABLE = {
-    "sparse": (sparse.csr_array(WIDE[:, :10]), FIRST[1:3] + FIRST[4:]),
-    "columns": (WIDE, FIRST[1:3] + FIRST[4:]),
-    "none of its columns varies": (np.ones((40, 8)), ["rotated", "discriminant", "kernel"]),
+    "sparse": (sparse.csr_array(WIDE[:, :10]), SMOOTH),
+    "columns": (WIDE, SMOOTH),
+    "none of its columns varies": (np.ones((40, 8)), SMOOTH),
 }
 
 

@@ -7,7 +7,7 @@ import weald
 from benchmarks import awkward
 from weald.io.tables import TableWarning
 
-MODELS = ["deep", "weighted", "forest", "extra-trees"]
+MODELS = ["deep", "boosted", "weighted", "forest", "extra-trees"]
 FIT = "fit t.csv -t y -o m.weald"
 
 

@@ -11,6 +11,7 @@ from weald._engine.buffers import Array
 from weald._engine.samples import draw_seeds
 from weald.boosting.training import Folds, Settings, Trainer
 
+LEAST_HESSIAN = 1e-3  # of a leaf, where a number of rows is asked of it
 _FOLDS = 5
 _LARGE, _HUGE = 5000, 400_000  # rows
 _WORK = 2e10  # rounds x rows x columns x outputs, for all boosters
@@ -27,8 +28,15 @@ def held_out_folds(data: Dataset, random: RandomState) -> Folds:
 
 
 def fixed_settings(n_rounds: int) -> Settings:
-    """Beside a number of rounds: scikit-learn's and LightGBM's usual settings."""
-    return Settings(max_iter=n_rounds, min_samples_leaf=20, subsample=1.0, max_features=1.0)
+    """Beside a number of rounds. Nothing stops such a booster early, so its leaves are shrunk more."""
+    return Settings(
+        max_iter=n_rounds,
+        min_samples_leaf=10,
+        min_child_weight=LEAST_HESSIAN,
+        l2_regularization=3.0,
+        subsample=1.0,
+        max_features=1.0,
+    )
 
 
 def automatic_settings(data: Dataset, n_outputs: int) -> Settings:

@@ -38,7 +38,7 @@ _RULES = {
     "max_leaf_nodes": integer(2) | _AUTO | NONE,
     "max_depth": integer(1) | NONE,
     "min_samples_leaf": integer(1) | _AUTO,
-    "l2_regularization": number("[0.0, inf)"),
+    "l2_regularization": number("[0.0, inf)") | _AUTO,
     "subsample": number("(0.0, 1.0]") | _AUTO,
     "max_features": number("(0.0, 1.0]") | _AUTO,
     "max_bins": integer(2, MAX_BINS + 1) | _AUTO,
@@ -46,7 +46,6 @@ _RULES = {
     "made_features": BOOLEAN,
 }
 _MOST_LEAVES = 2**12  # where `max_leaf_nodes` is None
-_LEAST_HESSIAN = 1e-3  # of a leaf, where the user says how many rows it needs
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -57,7 +56,7 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
     max_leaf_nodes: int | str | None = "auto"
     max_depth: int | None = None
     min_samples_leaf: int | str = "auto"
-    l2_regularization: float = 1.0
+    l2_regularization: float | str = "auto"
     subsample: float | str = "auto"
     max_features: float | str = "auto"
     max_bins: int | str = "auto"
@@ -144,7 +143,7 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         chosen: dict[str, Any] = {each.name: getattr(self, each.name, "auto") for each in fields(Settings)}
         chosen["max_leaf_nodes"] = self.max_leaf_nodes or _MOST_LEAVES
         if self.min_samples_leaf != "auto":
-            chosen["min_child_weight"] = _LEAST_HESSIAN
+            chosen["min_child_weight"] = defaults.LEAST_HESSIAN
         return replace(automatic, **{name: value for name, value in chosen.items() if value != "auto"})
 
     def _trainer(self, data: Dataset, folds: Folds, settings: Settings, random: RandomState) -> Trainer:
@@ -246,13 +245,15 @@ class BoostedTreesClassifier(ProbabilityClassifier, BaseBoostedTrees, saved_as="
     n_estimators : int or "auto"
         A number is that many rounds on all rows. "auto" averages five boosters that each leave a fold out,
         or fits one beside `X_val`, and stops when the held-out loss does.
-    learning_rate, max_leaf_nodes, min_samples_leaf, subsample, max_features, max_bins
+    learning_rate, max_leaf_nodes, min_samples_leaf, l2_regularization, subsample, max_features, max_bins
         As in scikit-learn's histogram boosting; `subsample` is the fraction of the rows that a tree draws.
-        Beside a number of rounds "auto" is 0.1, 31, 20, 1, 1 and 255. Otherwise it goes by the table.
-    max_depth, l2_regularization
+        Beside a number of rounds "auto" is 0.1, 31, 10, 3, 1, 1 and 255. Otherwise it goes by the table.
+    max_depth : int or None
         As in scikit-learn's histogram boosting.
     monotonic_cst : array or dict of 1, -1 and 0, or None
         The prediction, or the second of two classes' probability, only rises or falls with these columns.
+    made_features, text_features
+        As for a deep forest. Beside a number of rounds, no ratio or combination is chosen.
     class_weight, categorical_features, n_jobs, random_state, verbose
         As in `RandomForestClassifier`.
 

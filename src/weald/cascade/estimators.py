@@ -285,10 +285,13 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
 
     Parameters
     ----------
+    effort : "low", "medium" or "high"
+        "low" fits one member. "high" gives boosters and networks ten folds, and adds members while they help.
     members : "auto", list, or a list for each level
         "auto" chooses by the table's shape. A member is a name ("random", "extra", "completely_random",
-        "wide", "wide_extra", "rotated", "discriminant", "kernel", "boosted", "shallow_boosted") or any
-        classifier with `predict_proba`. One that is asked for and cannot take the table is an error.
+        "wide", "wide_extra", "rotated", "discriminant", "kernel", "neural", "large_neural", "boosted",
+        "shallow_boosted", "boosted_features", "large_boosted_features") or any classifier with
+        `predict_proba`. One that is asked for and cannot take the table is an error.
     blend : bool
         Weigh and calibrate each level's members, and average the levels that help. Else the last level's
         mean predicts.
@@ -300,15 +303,19 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
         Forests predict their training rows from this many folds, or with None out of bag.
     max_levels, patience
         Growth stops after `patience` levels without a better score, and the best depth is kept.
-        With `patience=None` every level is kept. "auto" is two levels or as many as `members` lists, of
-        which those that do not help get no weight.
+        With `patience=None` every level is kept. "auto" is up to two levels, or as many as `members`
+        lists, of which those that do not help get no weight.
     nested_scores : bool or "auto"
         Check later levels with smaller cascades, on folds that those never see. False trusts the levels' own
         held-out predictions, as the papers do, which is quicker and can flatter them.
     time_limit : float or None
-        Seconds. No level but the first is begun that is expected to end later.
+        Seconds within which the fit ends. Members shrink or are left out, and rows sampled, as it needs.
     monotonic_cst : array or dict of 1, -1 and 0, or None
         The prediction, or the second of two classes' probability, only rises or falls with these columns.
+    made_features : bool
+        Learn from the calendar parts of dates, from words, from target means and from ratios of numbers.
+    text_features : names, indices, a mask or None
+        The columns whose words are read. None guesses them.
     screening : float, "auto" or None
         Rows whose highest probability reaches this leave the cascade. "auto" lets the most confident rows
         go, as long as they err under `screening_error` times as often as the level does.

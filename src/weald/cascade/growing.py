@@ -1,7 +1,7 @@
 """Adding levels to a cascade until it is time to stop, and deciding how many to keep."""
 
-import time
 from dataclasses import dataclass
+from time import monotonic
 
 import numpy as np
 from numpy.random import RandomState
@@ -41,13 +41,13 @@ class Stopping:
 
 def grow_levels(state: TrainingState, stopping: Stopping, nests: bool, random: RandomState) -> list[Scores]:
     """The scores after each level grown. Only the levels to keep remain. `random` serves the checks alone."""
-    level_started, metric = time.monotonic(), state.parameters.defaults.loss.metric.name
+    level_started, metric = monotonic(), state.parameters.defaults.loss.metric.name
     with budget.part(_FIRST if state.data.time is None else _FIRST_OF_TWO, 0.95 * stopping.work(0)):
         state.add_level()
     check = NestedCheck(state, random, is_quick=stopping.is_automatic)
     scores = [state.data.scores(check.predictions)]
     while True:
-        now, leading = time.monotonic(), [each[metric] for each in scores]
+        now, leading = monotonic(), [each[metric] for each in scores]
         if (
             not state.has_rows
             or stopping.is_done(leading)
