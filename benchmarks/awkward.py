@@ -323,14 +323,14 @@ def report(rows):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description="Try a model on awkward tables, beside a plain forest.")
-    parser.add_argument("--model", choices=["deep", "weighted"], default="deep")
+    parser.add_argument("--model", choices=["deep", "boosted", "weighted"], default="deep")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     args, rows = parser.parse_args(arguments), []
     for name in args.cases:
         for seed in range(args.seeds):
             case = CASES[name](np.random.default_rng(seed))
-            if args.model == "deep" or case.task == "classification":
+            if args.model != "weighted" or case.task == "classification":
                 rows.append({"case": name} | measure(case, args.model, seed))
     report(rows)
 

@@ -126,7 +126,7 @@ def threads(args):
 
 def peak_gigabytes(library):
     X, y = synthetic(5_000_000)
-    booster(library, True).fit(X, y)
+    booster(library, True).set_params(n_estimators=10).fit(X, y)  # later rounds add only their trees
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 

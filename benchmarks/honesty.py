@@ -67,7 +67,7 @@ def awkward(args):
     report(
         {"case": name} | measure(case, args.model, seed)
         for seed, name, case in cases
-        if args.model == "deep" or case.task == "classification"
+        if args.model != "weighted" or case.task == "classification"
     )
 
 
@@ -104,7 +104,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description="Check a model's own score on public sets.")
     parser.add_argument("run", choices=runs)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--model", choices=["deep", "weighted"], default="deep")
+    parser.add_argument("--model", choices=["deep", "boosted", "weighted"], default="deep")
     args = parser.parse_args(arguments)
     runs[args.run](args)
 

@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -187,3 +188,27 @@ def test_ctrl_c_stops_the_threads_and_leaves_no_model(n_jobs, monkeypatch, reque
     assert len(calls) < 2000
     with pytest.raises(NotFittedError):
         model.predict([[0] * 10])
+
+
+def test_not_even_the_mean_comes_from_validation_rows(random):
+    X = random.randn(2500, 3)
+    model = BoostedTreesClassifier(random_state=0)
+    model.fit(X[:500], random.rand(500) < 0.1, X_val=X[500:], y_val=random.rand(2000) < 0.9)
+    assert model.predict_proba(X)[:, 1].mean() < 0.2 and model.validation_score_ < 0.2
+    wild = np.r_[1e4, X[2001:, 0]]
+    model = BoostedTreesRegressor(random_state=0).fit(X[:2000], X[:2000, 0], X_val=X[2000:], y_val=wild)
+    assert abs(model.predict(X).mean()) < 0.1
+
+
+def test_nan_beside_a_sparse_table_is_refused(random):
+    X, y = random.rand(40, 2), random.rand(40)
+    with pytest.raises(ValueError, match="X_val has NaN"):
+        BoostedTreesRegressor().fit(sparse.csr_array(X), y, X_val=X * np.nan, y_val=y)
+
+
+def test_a_sharp_step_in_a_small_table_is_put_in_its_place(random):
+    X = random.randn(3600, 12)
+    y = np.where(X[:, 0] > 1.5, 10 + X[:, 1], 0)
+    assert (
+        BoostedTreesRegressor("tweedie", random_state=0).fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.9
+    )

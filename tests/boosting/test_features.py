@@ -192,3 +192,21 @@ def test_a_new_job_title_is_known_by_its_words(kind, random):
     X = pd.DataFrame({"title": np.char.add(np.char.add(WORDS[rank], " "), WORDS[30 + trade])})
     made, plain = scores(kind, X, rank / 4 + 3 * (trade % 3) + 0.1 * random.randn(1500), 1000)
     assert made > 0.9 and plain < 0.5
+
+
+def test_a_booster_that_is_a_member_reads_the_words_with_its_own_settings(random):
+    X, mood = reviews(random, 900)
+    member = BoostedTreesRegressor(n_estimators=60, learning_rate=0.2)
+    model = DeepForestRegressor(members=[member], max_levels=1).fit(X, mood)
+    assert model.validation_score_ > 0.6 and model.members_[0][0].learning_rate == 0.2
+
+
+def test_one_column_of_text_is_refused_as_no_table(random):
+    X, mood = reviews(random, 40)
+    with pytest.raises(ValueError, match="one column of text"):
+        BoostedTreesRegressor().fit(X.review, mood)
+
+
+def test_the_last_moment_of_the_year_9999_has_parts_in_any_zone():
+    columns, seconds = [Column("end", DATE, zone="Europe/Berlin")], np.array([0, 1e6, 253_402_300_799])
+    assert np.isfinite(learn_calendar(columns, {0: seconds}).apply(columns, lambda _: seconds)).all()

@@ -102,10 +102,9 @@ def test_discriminant_finds_a_step_across_many_columns(random):
 
 
 def test_discriminant_sees_small_differences_between_correlated_columns(random):
-    apart = random.randn(600 + NEW, 8)
-    X = random.randn(600 + NEW, 3).repeat([3, 3, 2], axis=1) + 0.01 * apart
-    y = apart @ np.array([1.0, 1, -2, 1, 1, -2, 1, -1])
-    assert error_ratio(1, ["discriminant"], X, y) < 0.9
+    apart = random.randn(600 + NEW, 40)
+    X = random.randn(600 + NEW, 1) + 0.002 * apart
+    assert error_ratio(1, ["discriminant"], X, apart @ np.tile([1, -1], 20) > 0) < 0.85
 
 
 def test_neural_and_kernel_follow_a_smooth_surface(random):

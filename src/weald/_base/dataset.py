@@ -125,7 +125,10 @@ class Dataset:
 
     @cached_property
     def mean_one_weights(self) -> Array:
-        return np.ones(len(self)) if self.weights is None else self.weights / (self.weights.mean() or 1.0)
+        """Over the rows that have any weight."""
+        if self.weights is None:
+            return np.ones(len(self))
+        return self.weights / (self.weights[self.weights > 0].mean() if self.weights.any() else 1.0)
 
     @property
     def held_out_factors(self) -> Array:

@@ -62,6 +62,11 @@ def regression_targets(y: Array) -> Targets:
     return targets
 
 
+def _is_one_column_of_text(X: TableLike) -> bool:
+    is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
+    return is_flat and isinstance(next(iter(X), None), str)
+
+
 class Estimator(Saveable, BaseEstimator):
     """An estimator that a model file can hold."""
 
@@ -152,6 +157,10 @@ class TableEstimator(Estimator):
         looks_for_copies: bool = True,
     ) -> tuple[Dataset, Ties]:
         """Learn the columns, and the classes or outputs. Rows that add nothing are dropped."""
+        if _is_one_column_of_text(X):
+            raise ValueError(
+                "X must be a table, but is one column of text. Pass pandas.DataFrame({'text': X})."
+            )
         categories, makes_features = getattr(self, "categorical_features", None), self._makes_features
         texts = getattr(self, "text_features", None)
         if texts is None and not makes_features:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from weald._base.dataset import Dataset
+from weald._base.losses import Loss, Tweedie
 from weald._engine.binning import MAX_BINS
 from weald._engine.buffers import Array
 from weald._engine.samples import draw_seeds
@@ -18,6 +19,15 @@ _WORK = 2e10  # rounds x rows x columns x outputs, for all boosters
 _FEWEST_ROUNDS, _MOST_ROUNDS = 200, 2000
 _TRIAL_RATE, _ROUNDS_WANTED = 0.25, 400
 _FEWEST_TRIAL_ROWS = 500
+_FEWEST_COLUMNS_TRIED = 3  # or a table of few columns would be split on noise for want of a choice
+# Beside a number of rounds. Nothing stops such a booster early, so its leaves are shrunk more.
+FIXED_SETTINGS = Settings(
+    min_samples_leaf=10,
+    min_child_weight=LEAST_HESSIAN,
+    l2_regularization=3.0,
+    subsample=1.0,
+    max_features=1.0,
+)
 
 
 def held_out_folds(data: Dataset, random: RandomState) -> Folds:
@@ -27,30 +37,23 @@ def held_out_folds(data: Dataset, random: RandomState) -> Folds:
     return Folds.in_turn(data.holdout.folds(_FOLDS, random))
 
 
-def fixed_settings(n_rounds: int) -> Settings:
-    """Beside a number of rounds. Nothing stops such a booster early, so its leaves are shrunk more."""
-    return Settings(
-        max_iter=n_rounds,
-        min_samples_leaf=10,
-        min_child_weight=LEAST_HESSIAN,
-        l2_regularization=3.0,
-        subsample=1.0,
-        max_features=1.0,
-    )
+def automatic_settings(data: Dataset, loss: Loss) -> Settings:
+    """More rows bear larger trees, finer bins and more rounds. Where rounds cost too much, the rate rises.
 
-
-def automatic_settings(data: Dataset, n_outputs: int) -> Settings:
-    """More rows bear larger trees, finer bins and more rounds. Where rounds cost too much, the rate rises."""
+    Amounts always get the finest bins: a step that is put in the wrong place costs its height squared.
+    """
     n_rows, large = len(data), len(data) >= _LARGE
-    n_cells = data.X.size * n_outputs * (1 if n_rows >= _HUGE else _FOLDS)
+    n_cells = data.X.size * len(loss.starting_values(data)) * (1 if n_rows >= _HUGE else _FOLDS)
     n_rounds = int(np.clip(_WORK / max(n_cells, 1), _FEWEST_ROUNDS, _MOST_ROUNDS))
+    # Under a log link, a leaf that has only zeros by chance takes a long step, so a split needs every column.
+    columns = 0.5 if large else 1.0 if isinstance(loss, Tweedie) else 0.3
     return Settings(
         max_iter=n_rounds,
         learning_rate=max(0.05, 40 / n_rounds),
         max_leaf_nodes=int(np.clip(n_rows**0.5 / 3, 8, 255)),
         min_child_weight=(1.0 if data.n_classes else 10.0) * (1.0 if large else 0.5),
-        max_features=0.5 if large else 0.3,
-        max_bins=int(np.clip(n_rows // 16, 31, MAX_BINS)),
+        max_features=float(np.clip(_FEWEST_COLUMNS_TRIED / data.X.shape[1], columns, 1)),
+        max_bins=int(np.clip(n_rows // 16, 31, MAX_BINS)) if data.n_classes else MAX_BINS,
     )
 
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils import check_random_state, column_or_1d
 
@@ -21,15 +20,16 @@ from weald._base.validation import Scores, Validation, mean_scores
 from weald._base.weights import refuse_negative
 from weald._columns.inputs import ByRow, TableLike, check_target, check_weights
 from weald._engine.binning import MAX_BINS
-from weald._engine.buffers import Array, Matrix
+from weald._engine.buffers import Array
 from weald._engine.table import check_size
 from weald._engine.targets import Targets
-from weald._rules import BOOLEAN, NONE, Rule, integer, number, one_of
+from weald._rules import ARRAY_LIKE, BOOLEAN, NONE, Rule, integer, number, one_of
 from weald._saving import Field
 from weald.boosting import defaults
 from weald.boosting.outliers import with_tame_targets
 from weald.boosting.selection import choose_features, unchosen_features
 from weald.boosting.training import BoostedModel, Folds, Settings, Trainer
+from weald.boosting.validation_rows import with_validation_rows
 
 _AUTO = one_of("auto")
 _RULES = {
@@ -44,6 +44,7 @@ _RULES = {
     "max_bins": integer(2, MAX_BINS + 1) | _AUTO,
     "monotonic_cst": CONSTRAINTS,
     "made_features": BOOLEAN,
+    "text_features": ARRAY_LIKE | NONE,
 }
 _MOST_LEAVES = 2**12  # where `max_leaf_nodes` is None
 
@@ -94,8 +95,8 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
     ) -> Self:
         """`groups` and `time` are as for a deep forest. `X_val` and `y_val` take the place of folds."""
         check_parameters(self, self._rules)
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together.")
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("X_val and y_val must be given together, and sample_weight_val needs them.")
         holds_out = X_val is None and self.n_estimators == "auto"
         if not holds_out:
             groups, time = (False if each is None else each for each in (groups, time))
@@ -108,7 +109,7 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         if self.n_estimators == "auto":
             scores = self._fit_automatically(data, given, random)
         else:
-            self._fit_all_rows(data, self._settings(defaults.fixed_settings(int(self.n_estimators))), random)
+            self._fit_all_rows(data, replace(defaults.FIXED_SETTINGS, **self.chosen_settings()), random)
             scores = (
                 None if given is None else given.scores(self.predict_rows(given.X, given.words, self.n_jobs))
             )
@@ -138,13 +139,14 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
             table.astype(np.float32), data.n_levels, targets, weights, score_weights=weights, words=words
         )
 
-    def _settings(self, automatic: Settings) -> Settings:
-        """With what the user chose in place of ours."""
+    def chosen_settings(self) -> dict[str, Any]:
+        """Those of `Settings` that the user has not left to us."""
+        check_parameters(self, self._rules)
         chosen: dict[str, Any] = {each.name: getattr(self, each.name, "auto") for each in fields(Settings)}
-        chosen["max_leaf_nodes"] = self.max_leaf_nodes or _MOST_LEAVES
+        chosen |= {"max_iter": self.n_estimators, "max_leaf_nodes": self.max_leaf_nodes or _MOST_LEAVES}
         if self.min_samples_leaf != "auto":
             chosen["min_child_weight"] = defaults.LEAST_HESSIAN
-        return replace(automatic, **{name: value for name, value in chosen.items() if value != "auto"})
+        return {name: value for name, value in chosen.items() if value != "auto"}
 
     def _trainer(self, data: Dataset, folds: Folds, settings: Settings, random: RandomState) -> Trainer:
         """Beside a number of rounds, only what no split could learn from is made into features."""
@@ -166,10 +168,10 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
     def _fit_automatically(self, data: Dataset, given: Dataset | None, random: RandomState) -> Scores | None:
         if self._loss is SQUARED_ERROR:
             data = with_tame_targets(data, random, self.n_jobs)
-        settings = self._settings(defaults.automatic_settings(data, len(self._loss.starting_values(data))))
+        automatic = defaults.automatic_settings(data, self._loss)
+        settings = replace(automatic, **self.chosen_settings())
         if given is not None:
-            folds = Folds(np.r_[np.full(len(data), 2), given.holdout.folds(2, random)], [[0, 1]])
-            data = _stacked(data, given)
+            data, folds = with_validation_rows(data, given, random)
         elif len(data) > 1:
             folds = defaults.held_out_folds(data, random)
         else:
@@ -211,29 +213,6 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         return self._by_users_column(
             self.ensemble_.gains(), self.features_.sources(self.inputs_.text_columns)
         )
-
-
-def _stacked(data: Dataset, more: Dataset) -> Dataset:
-    """Each of the further rows is a group of its own, where there are groups."""
-    if len(more) < 2:
-        raise ValueError("X_val needs at least two rows.")
-    X: Matrix
-    if isinstance(data.X, np.ndarray):
-        X = np.concatenate([data.X, more.X if isinstance(more.X, np.ndarray) else more.X.toarray()])
-    else:
-        X = sparse.vstack([data.X, sparse.csr_array(more.X)], format="csr")
-    targets = replace(data.targets, values=np.concatenate([data.targets.values, more.targets.values]))
-    weights, units = np.concatenate([data.mean_one_weights, more.mean_one_weights]), data.holdout.tied_units
-    return Dataset(
-        X,
-        data.n_levels,
-        targets,
-        weights,
-        groups=None if units is None else np.r_[units, units.max() + 1 + np.arange(len(more))],
-        score_weights=weights,
-        words=None if data.words is None else sparse.vstack([data.words, more.words], format="csr"),
-        constraints=data.constraints,
-    )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -315,7 +294,7 @@ class BoostedTreesRegressor(RegressorMixin, BaseBoostedTrees, saved_as="boosted_
 
     def _note(self, settings: Settings, n_rounds: int, data: Dataset) -> None:
         super()._note(settings, n_rounds, data)
-        self._never_negative = bool(data.targets.values.min() >= 0)
+        self._never_negative = bool(data.targets.values[data.mean_one_weights > 0].min() >= 0)
 
     def predict(self, X: TableLike) -> Array:
         predictions = self.predict_rows(*self._prepare_rows(X), self.n_jobs)[:, 0]

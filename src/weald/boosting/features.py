@@ -21,7 +21,7 @@ from weald._rules import NONE, instance
 from weald._saving import Field, Saveable, require
 
 _INNER_FOLDS = 5
-_MOST_MEANS, _MOST_WORD_SCORES = 4, 32  # outputs
+_MOST_MEANS, MOST_WORD_SCORES = 4, 32  # outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +113,7 @@ class FeatureMaker:
         distinct = {mask.tobytes(): mask for own in [[self._any_seen], *masks] for mask in own}
         weights = np.column_stack(list(distinct.values())) * data.mean_one_weights[:, None]
         if (
-            fitted := fit_word_scores(data.words, summarised_targets(data, _MOST_WORD_SCORES), weights)
+            fitted := fit_word_scores(data.words, summarised_targets(data, MOST_WORD_SCORES), weights)
         ) is None:
             return none
         numbers, by_model = {key: number for number, key in enumerate(distinct)}, []

@@ -140,6 +140,7 @@ class Boosted:
 class Folds:
     by_row: Array
     held_out: Sequence[Sequence[int]]  # for each booster, the folds that it does not learn from
+    weights: Array | None = None  # by row, in the held-out loss, if not the dataset's own
 
     @classmethod
     def in_turn(cls, by_row: Array) -> "Folds":
@@ -198,6 +199,9 @@ class Trainer:
         data, n_threads = self.data, count_threads(self._n_jobs)
         n_inside = min(n_threads, cpu_count()) if count_shards(len(data)) > 1 else 1
         n_beside = 1 if n_inside > 1 else n_threads
+        held_out_weights = self.folds.weights
+        if held_out_weights is None:
+            held_out_weights = data.held_out_weights if any(self.folds.held_out) else np.empty(0)
         n_rounds, whole = len(seeds) * settings.max_iter, budget.current()
         with progress_bar("Boosting", n_rounds, verbose) as advance:
             job = BoostingJob(
@@ -206,7 +210,7 @@ class Trainer:
                 loss=self._loss.kernel_state(data),
                 starting_values=self._loss.starting_values(data),
                 weights=data.mean_one_weights,
-                held_out_weights=data.held_out_weights if any(self.folds.held_out) else np.empty(0),
+                held_out_weights=held_out_weights,
                 folds=self.folds.by_row,
                 held_out=self.folds.held_out,
                 seeds=seeds,

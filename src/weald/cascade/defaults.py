@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from weald._base.dataset import Dataset
 from weald._base.losses import LOG_LOSS, Loss
 from weald._columns.preprocessor import UnsuitableTableError
+from weald.boosting.estimators import BaseBoostedTrees
 from weald.cascade.members.base import CrossFitted, Member, check_suitable
 from weald.cascade.members.booster import CrossFittedBooster
 from weald.cascade.members.forest import ForestMember
@@ -238,7 +239,14 @@ def make_member(given: str | BaseEstimator, defaults: Defaults) -> Member:
         _check_task(given, defaults.classifies)
         estimator = clone(given)
         if isinstance(estimator, forests.BaseForest):
-            _check_forest(estimator)
+            replace(
+                estimator, bootstrap=True
+            ).validate_parameters()  # out of bag, all forests draw a bootstrap
+        if isinstance(estimator, forests.BaseForest | BaseBoostedTrees):
+            _check_takes_the_cascades_table(estimator)
+    if isinstance(estimator, BaseBoostedTrees) and estimator.loss == defaults.loss.name:
+        like = _booster_on_features(defaults) if estimator.made_features else _booster(defaults)
+        estimator = replace(like, **estimator.chosen_settings())
     if isinstance(estimator, forests.BaseForest):
         estimator = ForestMember(estimator)
     member = estimator if isinstance(estimator, Member) else CrossFitted(estimator)
@@ -256,10 +264,9 @@ def _check_task(given: BaseEstimator, classifies: bool) -> None:
         raise ValueError(f"A member must be a name or {wanted}. Got {given!r} instead.")
 
 
-def _check_forest(forest: forests.BaseForest) -> None:
-    replace(forest, bootstrap=True).validate_parameters()  # out of bag, even extra trees draw a bootstrap
-    for name in ("class_weight", "monotonic_cst", "categorical_features"):
-        if getattr(forest, name, None) is not None:
+def _check_takes_the_cascades_table(member: BaseEstimator) -> None:
+    for name in ("class_weight", "monotonic_cst", "categorical_features", "text_features"):
+        if getattr(member, name, None) is not None:
             raise ValueError(
                 f"A member cannot have a {name} of its own: it takes the cascade's rows, weights and columns."
             )

@@ -16,7 +16,6 @@ from sklearn.utils import check_random_state
 from weald._base.constraints import CONSTRAINTS, Constraints
 from weald._base.dataset import Dataset
 from weald._base.estimators import N_OUTPUTS_FIELD, ProbabilityClassifier, ValidatedEstimator
-from weald._base.holdout import spread_by_class
 from weald._base.losses import LOG_LOSS, SQUARED_ERROR, Loss
 from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
 from weald._base.ties import Tie
@@ -28,6 +27,7 @@ from weald._engine.buffers import Array, Matrix
 from weald._engine.progress import progress_bar
 from weald._engine.samples import draw_seeds
 from weald._rules import (
+    ARRAY_LIKE,
     BOOLEAN,
     CALLABLE,
     INTEGERS,
@@ -43,7 +43,7 @@ from weald._rules import (
 from weald._saving import Field, require
 from weald.boosting.outliers import with_tame_targets
 from weald.cascade.defaults import Defaults, count_leaf_rows, count_levels, count_trees, make_member
-from weald.cascade.growing import Stopping, grow_levels
+from weald.cascade.growing import Stopping, affordable_rows, grow_levels
 from weald.cascade.levels import ForwardPass, Level
 from weald.cascade.members.base import Member
 from weald.cascade.screening import WEIGHT_FUNCTIONS, WeightFunction
@@ -67,14 +67,10 @@ CASCADE_RULES = {
     "time_limit": number("(0.0, inf]") | NONE,
     "monotonic_cst": CONSTRAINTS,
     "made_features": BOOLEAN,
+    "text_features": ARRAY_LIKE | NONE,
     "effort": one_of("low", "medium", "high"),
 }
 _CELLS_A_BLOCK = 2**23  # bounds what prediction holds beside X and the result
-_CELLS_A_SECOND, _CELLS_A_ROW, _FEWEST_ROWS = (
-    6e5,
-    10,
-    500,
-)  # that the least of fits gets through, with a margin
 _ROW_RULES = {
     "screening": number("(0.0, 1.0]") | one_of("auto") | NONE,
     "screening_error": number("(0.0, 1.0)"),
@@ -164,7 +160,7 @@ class BaseDeepForest(ValidatedEstimator):
             progress_bar("Fitting", 1, bool(self.verbose), in_percent=True) as advance,
             budget.spending(budget.Budget(deadline, advance)),
         ):
-            data = with_tame_targets(self._affordable_rows(given), apart, self.n_jobs)
+            data = with_tame_targets(affordable_rows(given), apart, self.n_jobs)
             state = TrainingState(data, self._level_parameters(data), random)
             stopping = self._stopping(state.parameters)
             scores = grow_levels(state, stopping, bool(self.nested_scores), apart)
@@ -218,18 +214,6 @@ class BaseDeepForest(ValidatedEstimator):
                 if not n_passed_on:
                     member.copy_columns_from(self)
                     member.row_fingerprints_ = self.row_fingerprints_
-
-    def _affordable_rows(self, data: Dataset) -> Dataset:
-        """A sample, if the time would not do for even a small model of all rows."""
-        n_stored = data.X.shape[1] if isinstance(data.X, np.ndarray) else data.X.nnz / len(data)
-        n_cells = (
-            _CELLS_A_ROW
-            + n_stored
-            + data.targets.width
-            + (0 if data.words is None else data.words.nnz / len(data))
-        )
-        most = max(budget.seconds_left() * _CELLS_A_SECOND / n_cells, _FEWEST_ROWS, 10 * data.n_classes)
-        return data if len(data) <= most else data.take(spread_by_class(data.holdout.strata, int(most)))
 
     def _stopping(self, parameters: LevelParameters) -> Stopping:
         if isinstance(self.max_levels, str):

@@ -6,9 +6,12 @@ from time import monotonic
 import numpy as np
 from numpy.random import RandomState
 
+from weald._base.dataset import Dataset
+from weald._base.holdout import spread_by_class
 from weald._base.validation import Scores
 from weald._engine import budget
 from weald._engine.buffers import Array
+from weald.boosting.features import MOST_WORD_SCORES
 from weald.cascade.levels import Level
 from weald.cascade.training import TrainingState
 from weald.cascade.validation import NestedCheck, gain, scores_on_later_rows
@@ -17,6 +20,17 @@ _STANDARD_ERRORS = 1.5
 # Of the time left: for the first level, and for it where later rows must be scored too; for a further level;
 # and for a check. What remains of each is a margin.
 _FIRST, _FIRST_OF_TWO, _FURTHER, _CHECK = 0.8, 0.55, 0.35, 0.6
+_CELLS_A_SECOND = 6e5  # that the least of fits gets through, with a margin
+_CELLS_A_ROW, _FEWEST_ROWS = 10, 500
+
+
+def affordable_rows(data: Dataset) -> Dataset:
+    """A sample, if the time left would not do for even a small model of all rows."""
+    n_cells = data.X.size + len(data) * (_CELLS_A_ROW + data.targets.width)
+    if data.words is not None:
+        n_cells += data.words.nnz * (1 + min(data.targets.width, MOST_WORD_SCORES) / 4)
+    most = max(budget.seconds_left() * _CELLS_A_SECOND / n_cells * len(data), _FEWEST_ROWS)
+    return data if len(data) <= most else data.take(spread_by_class(data.holdout.strata, int(most)))
 
 
 @dataclass(frozen=True)

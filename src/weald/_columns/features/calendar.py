@@ -14,6 +14,7 @@ from weald._saving import Field, Saveable, require
 
 _DAY = 86_400.0  # seconds
 _MOST_DATES_COMPARED = 5
+_CONVERTIBLE = -719_161 * _DAY, 2_932_896 * _DAY  # a day short of the ends of Python's years
 
 
 def _day_within(unit: str, days: Array) -> Array:
@@ -36,7 +37,7 @@ def _wall_clock_days(seconds: Array, zone: str | None) -> Array:
     if zone is not None:
         import pandas as pd
 
-        moments = pd.DatetimeIndex(np.floor(seconds).astype("M8[s]"), tz="UTC")
+        moments = pd.DatetimeIndex(np.floor(seconds).clip(*_CONVERTIBLE).astype("M8[s]"), tz="UTC")
         seconds = (
             moments.tz_convert(zone).tz_localize(None).to_numpy() - np.datetime64(0, "s")
         ) / np.timedelta64(1, "s")

@@ -6,6 +6,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from weald._engine import budget
 from weald._engine.buffers import Array
 from weald._rules import FLOATS, INTEGERS, array
 from weald._saving import Field, Saveable, require
@@ -14,6 +15,7 @@ Words: TypeAlias = sparse.csr_array | None  # rows x hashes: how often each occu
 HASHES = 2**22  # of one column's words
 _MOST_WORDS = 2**18
 _PENALTY = 1.0
+_SOLVING = 0.3  # of an output's even share of the time left
 _MOST_STEPS, _TOLERANCE = 30, 1e-3  # of the squared residual at the start
 
 
@@ -62,8 +64,8 @@ def _ridges(A: sparse.csr_array, targets: Array, weights: Array) -> Array:
     scales = 1 / (A.power(2).T @ weights.mean(axis=1, keepdims=True) + np.float32(_PENALTY))
     solution, direction = np.zeros_like(residuals), residuals * scales
     first = size = dots(residuals, direction)
-    for _ in range(_MOST_STEPS):
-        if (size <= _TOLERANCE * first).all():
+    for number in range(_MOST_STEPS):
+        if (size <= _TOLERANCE * first).all() or (number and budget.seconds_left() < 0):
             break
         image = A.T @ (weights * (A @ direction)) + np.float32(_PENALTY) * direction
         step = size / dots(direction, image).clip(1e-30)
@@ -92,6 +94,7 @@ def fit_word_scores(
     )
     A, scores = model.tf_idf(counts), np.empty((weights.shape[1], *targets.shape), np.float32)
     for output, own in enumerate(targets.T.astype(np.float32)):
-        solution = _ridges(A, own, np.ascontiguousarray(weights, np.float32))
+        with budget.part(time=_SOLVING / (targets.shape[1] - output)):
+            solution = _ridges(A, own, np.ascontiguousarray(weights, np.float32))
         model.coefficients[:, output], scores[:, :, output] = solution[:, 0], (A @ solution).T
     return model, scores
