@@ -12,7 +12,6 @@ from weald._engine.buffers import Array
 from weald._engine.samples import draw_seeds
 from weald.boosting.training import Folds, Settings, Trainer
 
-LEAST_HESSIAN = 1e-3  # of a leaf, where a number of rows is asked of it
 _FOLDS = 5
 _LARGE, _HUGE = 5000, 400_000  # rows
 _WORK = 2e10  # rounds x rows x columns x outputs, for all boosters
@@ -23,7 +22,7 @@ _FEWEST_COLUMNS_TRIED = 3  # or a table of few columns would be split on noise f
 # Beside a number of rounds. Nothing stops such a booster early, so its leaves are shrunk more.
 FIXED_SETTINGS = Settings(
     min_samples_leaf=10,
-    min_child_weight=LEAST_HESSIAN,
+    min_child_weight=0.1,
     l2_regularization=3.0,
     subsample=1.0,
     max_features=1.0,

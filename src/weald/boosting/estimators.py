@@ -46,6 +46,7 @@ _RULES = {
     "made_features": BOOLEAN,
     "text_features": ARRAY_LIKE | NONE,
 }
+_LEAST_HESSIAN = 1e-3  # of a leaf, where the user says how many rows it needs
 _MOST_LEAVES = 2**12  # where `max_leaf_nodes` is None
 
 
@@ -145,7 +146,7 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         chosen: dict[str, Any] = {each.name: getattr(self, each.name, "auto") for each in fields(Settings)}
         chosen |= {"max_iter": self.n_estimators, "max_leaf_nodes": self.max_leaf_nodes or _MOST_LEAVES}
         if self.min_samples_leaf != "auto":
-            chosen["min_child_weight"] = defaults.LEAST_HESSIAN
+            chosen["min_child_weight"] = _LEAST_HESSIAN
         return {name: value for name, value in chosen.items() if value != "auto"}
 
     def _trainer(self, data: Dataset, folds: Folds, settings: Settings, random: RandomState) -> Trainer:
@@ -183,12 +184,23 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         boosted = trainer.fit(settings, random, bool(self.verbose))
         self.keep(trainer, boosted.ensemble)
         self._note(settings, boosted.n_rounds, data)
+        if self.ensemble_.link == "log":
+            self._balance(data)
         if given is None and (later := self._scores_on_later_rows(data, settings, random)):
             return mean_scores(later)
         is_scored = (
             folds.by_row[boosted.rows] != 0 if tries_sizes else slice(None)
         )  # that fold chose the size
         return data.take(boosted.rows[is_scored]).scores(boosted.predictions[is_scored])
+
+    def _balance(self, data: Dataset) -> None:
+        """Scale the predictions to the targets' total, which an early stop leaves them short of."""
+        predicted = np.average(
+            self.predict_rows(data.X, data.words, self.n_jobs), axis=0, weights=data.weights
+        )
+        self.ensemble_ = replace(
+            self.ensemble_, base_score=self.ensemble_.base_score + np.log(data.prior / predicted)
+        )
 
     def _scores_on_later_rows(self, data: Dataset, settings: Settings, random: RandomState) -> list[Scores]:
         """Of a single booster that learns from earlier rows only, which choose its length too."""
