@@ -62,7 +62,9 @@ def awkward_cases(data, random):
 
 def awkward(args):
     cases = [
-        (seed, *each) for seed in range(3) for each in awkward_cases(args.data, np.random.default_rng(seed))
+        (seed, *each)
+        for seed in range(args.seeds)
+        for each in awkward_cases(args.data, np.random.default_rng(seed))
     ]
     report(
         {"case": name} | measure(case, args.model, seed)
@@ -105,6 +107,7 @@ def main(arguments=None):
     parser.add_argument("run", choices=runs)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", choices=["deep", "boosted", "weighted"], default="deep")
+    parser.add_argument("--seeds", type=int, default=2, help="of the awkward cases")
     args = parser.parse_args(arguments)
     runs[args.run](args)
 

@@ -127,7 +127,7 @@ class Dataset:
     def mean_one_weights(self) -> Array:
         """Over the rows that have any weight."""
         if self.weights is None:
-            return np.ones(len(self))
+            return np.broadcast_to(1.0, len(self))
         return self.weights / (self.weights[self.weights > 0].mean() if self.weights.any() else 1.0)
 
     @property
