@@ -72,11 +72,14 @@ def choose_features(
     n_values = 1 + (sample[1:] > sample[:-1]).sum(axis=0)
     is_free = (n_levels == 0) & (True if data.constraints is None else data.constraints == 0)
     recurring = np.flatnonzero(is_free & (n_values > 1) & (n_values * _ROWS_A_VALUE <= len(sample))).tolist()
-    maker = FeatureMaker(data, seen, sorted(recurring + _with_more_categories(data, 1)), random)
+    many = _with_more_categories(data, _NARROW)
+    maker = FeatureMaker(
+        data, seen, sorted(recurring + _with_more_categories(data, 1)) if many else [], random
+    )
     chooser = _Chooser(
         maker,
         numbers=np.flatnonzero(is_free & (n_values > 2)),
-        given=Choice([(column,) for column in _with_more_categories(data, _NARROW)]),
+        given=Choice([(column,) for column in many]),
         wide=_with_more_categories(data, _WIDE),
         seeds=draw_seeds(random, len(seen)),
         deadline=monotonic() + budget.seconds_left() / 3,
@@ -133,8 +136,11 @@ class _Chooser:
         return [each for each in _best_first(scores) if scores[each] > least][:_MOST_RATIOS]
 
     def _combinations(self, booster: int, leading: Array, rows: Array, residuals: Array) -> list[Combination]:
-        """Among the leading columns, their pairs, and the best pairs with a third."""
-        cells = self.maker.cells
+        """Pairs of leading columns, and the best of those with a third.
+
+        Trees find the others by themselves, unless one of the columns has many categories.
+        """
+        cells, many = self.maker.cells, {column for (column,) in self.given.combinations}
         columns = [column for column in leading.tolist() if column in cells.columns][:_LEADING_CATEGORIES]
         if not columns:
             return []
@@ -143,27 +149,26 @@ class _Chooser:
             self.maker.inner[booster][rows] % 2,
         )
 
-        def margins(candidates: list[Combination], few_cells: int) -> dict[Combination, float]:
+        def margins(candidates: list[Combination]) -> dict[Combination, float]:
             """By how much their evidence exceeds what is asked, of those where it does."""
             found = {}
             for each in dict.fromkeys(candidates):
                 sizes = [cells.count_values(column) for column in each]
-                if prod(sizes) > few_cells and each not in self.given.combinations:
+                if prod(sizes) > _FEW_CELLS and not many.isdisjoint(each):
                     asked = _EVIDENCE if set(each).isdisjoint(self.wide) else _EVIDENCE_FOR_WIDE
                     found[each] = (
                         evidence([codes[column] for column in each], sizes, halves, residuals) - asked
                     )
             return {each: margin for each, margin in found.items() if margin > 0}
 
-        pairs = margins(list(combinations(sorted(columns), LONGEST - 1)), _FEW_CELLS)
+        pairs = margins(list(combinations(sorted(columns), LONGEST - 1)))
         triples = [
             tuple(sorted((*pair, column)))
             for pair in _best_first(pairs)[:_LEADING_PAIRS]
             for column in columns
             if column not in pair
         ]
-        singles = margins([(column,) for column in columns], _NARROW)
-        return _best_first(singles | pairs | margins(triples, _FEW_CELLS))[:_MOST_COMBINATIONS]
+        return _best_first(pairs | margins(triples))[:_MOST_COMBINATIONS]
 
 
 def _best_first(scores: dict[Key, float]) -> list[Key]:
