@@ -15,6 +15,7 @@ def test_errors_are_cross_validated_and_set_against_the_published_ones(tmp_path,
     spec = "forest:n_estimators=5"
     arena.main([str(tmp_path), "--models", spec, "--output", str(tmp_path / "out.csv")])
     error = pd.read_csv(tmp_path / "out.csv", header=None).iloc[0, 2]
+    X, y = arena.read(folder, "price")
     scoring, folds = "neg_root_mean_squared_error", list(arena.splits(y))
     assert len(folds) == 9
     assert error == pytest.approx(

@@ -23,9 +23,9 @@ def random():
     return np.random.RandomState(0)
 
 
-def weights_are_not_copies(model):
-    forms = ("dense", "sparse") if model.n_estimators == "auto" else ()
-    return {f"check_sample_weight_equivalence_on_{form}_data": "folds go by rows" for form in forms}
+def weights_are_not_copies(_):
+    reason = "bins, folds and the least rows of a leaf go by rows and not by weight"
+    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
 
 
 @parametrize_with_checks(

@@ -125,7 +125,8 @@ def test_a_level_is_the_mean_of_its_forests():
     X, y = load_digits(return_X_y=True)
     seeds = np.random.RandomState(0)
     seeds.randint(2**31 - 1)  # the nested scores' seed
-    forests = [RandomForestClassifier(n, max_depth=5, random_state=seeds).fit(X, y) for n in (7, 9)]
+    sizes = zip((7, 9), seeds.randint(2**31 - 1, size=2), strict=True)
+    forests = [RandomForestClassifier(n, max_depth=5, random_state=seed).fit(X, y) for n, seed in sizes]
     model = deep(members=forests, max_levels=1).fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X), np.mean([f.predict_proba(X) for f in forests], axis=0))
 

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import cpu_count
 from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import log_loss
@@ -112,7 +113,7 @@ def test_bits_depend_on_neither_threads_nor_executor_nor_batch(kind, mixed):
     X, y = mixed
     with threadpool_limits(1):
         expected = answers(kind(n_trees=20, random_state=0).fit(X, y), X)
-    with threadpool_limits(4):
+    with threadpool_limits(min(4, cpu_count())):  # an older OpenBLAS can crash on more than it started with
         np.testing.assert_array_equal(
             answers(kind(n_trees=20, random_state=0, n_jobs=3).fit(X, y), X), expected
         )

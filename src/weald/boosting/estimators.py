@@ -11,7 +11,12 @@ from sklearn.utils import check_random_state, column_or_1d
 
 from weald._base.constraints import CONSTRAINTS, Constraints
 from weald._base.dataset import Dataset
-from weald._base.estimators import ProbabilityClassifier, ValidatedEstimator, regression_targets
+from weald._base.estimators import (
+    N_OUTPUTS_FIELD,
+    ProbabilityClassifier,
+    ValidatedEstimator,
+    regression_targets,
+)
 from weald._base.losses import LOG_LOSS, SQUARED_ERROR, Huber, Loss, Quantile, Tweedie
 from weald._base.metrics import metrics_for
 from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
@@ -293,7 +298,10 @@ class BoostedTreesRegressor(RegressorMixin, BaseBoostedTrees, saved_as="boosted_
         "quantile": number("(0.0, 1.0)"),
         "power": number("[1.0, 2.0]"),
     }
-    saved_fields: ClassVar = {"never_negative": Field("_never_negative", BOOLEAN)}
+    saved_fields: ClassVar = {
+        "n_outputs": N_OUTPUTS_FIELD,
+        "never_negative": Field("_never_negative", BOOLEAN),
+    }
 
     @property
     def _loss(self) -> Loss:
