@@ -2,16 +2,12 @@
 
 import numpy as np
 
-from weald._engine.buffers import Array, flat
+from weald._engine.buffers import Array, flat, round_up
 from weald._kernels.algebra import combine_rows, eliminate
 from weald._kernels.toolkit.lanes import LANES
 
 _BLOCK = 64
 _TERMS_AT_ONCE = 128  # keeps that part of the source in the L1 cache
-
-
-def _whole_lanes(size: int) -> int:
-    return -(-size // LANES) * LANES
 
 
 def combine(weights: Array, source: Array, picks: Array | None = None) -> Array:
@@ -43,8 +39,8 @@ def products(columns: Array) -> Array:
 def solve_ridge(gram: Array, sides: Array, penalty: float) -> Array:
     """The solution of (gram + penalty·I) x = sides."""
     size, n_sides = sides.shape
-    first_side = _whole_lanes(size)
-    system = np.zeros((size, first_side + _whole_lanes(n_sides)))
+    first_side = round_up(size, LANES)
+    system = np.zeros((size, first_side + round_up(n_sides, LANES)))
     system[:, :size], system[:, first_side : first_side + n_sides] = gram, sides
     system.reshape(-1)[:: system.shape[1] + 1] += penalty
     eliminate(system.reshape(-1), *system.shape)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weald._engine.buffers import Array, aligned, flat, starts
+from weald._engine.buffers import Array, aligned, flat, round_up, starts
 from weald._engine.scramble import scramble
 from weald._engine.trees import Trees
 from weald._kernels.boosting.losses import QUANTILE, SOFTMAX, LossState
@@ -46,7 +46,7 @@ _SOLVED = 1e-3  # of the first loss
 def padded_to_lanes(by_row: Array) -> Array:
     """Flat float64, with zeros after each output's rows."""
     by_row = np.atleast_2d(by_row)
-    padded = np.zeros((len(by_row), -(-by_row.shape[1] // LANES) * LANES))
+    padded = np.zeros((len(by_row), round_up(by_row.shape[1], LANES)))
     padded[:, : by_row.shape[1]] = by_row
     return padded.reshape(-1)
 

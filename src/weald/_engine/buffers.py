@@ -26,6 +26,16 @@ def aligned(size: int, dtype: DTypeLike) -> Array:
     return raw[start : start + n_bytes].view(dtype)
 
 
+def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
+    array = aligned(size, dtype)
+    array[:] = 0
+    return array
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
 def strided(table: Array) -> tuple[Array, int, int]:
     """A float table as a flat array and the steps between its rows and between its columns."""
     if table.flags.f_contiguous and not table.flags.c_contiguous:

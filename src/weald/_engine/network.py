@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from weald._engine.buffers import Array, aligned, flat
+from weald._engine.buffers import Array, aligned, aligned_zeros, flat, round_up
 from weald._kernels.network import (
     AMPLITUDE,
     FREQUENCY,
@@ -24,13 +24,11 @@ _FREQUENCY, _AMPLITUDE = 0.3, 0.5  # of the waves, at the start
 
 
 def _zeros(size: int) -> Array:
-    array = aligned(size, np.float32)
-    array[:] = 0
-    return array
+    return aligned_zeros(size, np.float32)
 
 
 def padded_width(width: int) -> int:
-    return -(-width // UNITS) * UNITS
+    return round_up(width, UNITS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,7 @@ class Shape:
 
     def outputs(self, parameters: Array, design: Array) -> Array:
         """Before any softmax, and with the padding."""
-        whole = np.arange(-(-len(design) // ROWS) * ROWS, dtype=np.int64) % len(design)
+        whole = np.arange(round_up(len(design), ROWS), dtype=np.int64) % len(design)
         batch_size, answers = (
             min(len(whole), _ROWS_A_BATCH),
             np.empty((len(whole), self.widths[-1]), np.float32),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from weald._engine.buffers import Array, Matrix, aligned, flat, strided
+from weald._engine.buffers import Array, Matrix, aligned_zeros, flat, round_up, strided
 from weald._engine.categories import read_codes
 from weald._engine.executors import count_threads, reusing, run_tasks
 from weald._engine.samples import Sampler
@@ -156,12 +156,11 @@ def sum_values(trees: Trees, X: Matrix, n_jobs: int | None = None, row_mask: Arr
 
 def _sum_small_trees(trees: SmallTrees, X: Array, n_jobs: int | None) -> Array:
     n_rows, (table, row_step, column_step) = len(X), strided(X)
-    totals = np.zeros(-(-n_rows // ROWS) * ROWS)
+    totals = np.zeros(round_up(n_rows, ROWS))
     step = ROWS * max(_STEPS_A_TASK // (len(trees.splits) + ROWS * X.shape[1]), 1)
 
     def add(first: int) -> None:
-        scratch = aligned(ROWS * (1 + 2 * X.shape[1]), np.int32)
-        scratch[:] = 0
+        scratch = aligned_zeros(ROWS * (1 + 2 * X.shape[1]), np.int32)
         rows = table[first * row_step :], row_step, column_step, min(step, n_rows - first)
         if not sum_small_trees(trees, *rows, scratch, totals[first:]):
             raise ValueError(INFINITE_INPUT)

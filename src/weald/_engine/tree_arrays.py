@@ -234,7 +234,5 @@ def split_gains(trees: Trees) -> Array:
     """By column, the weighted decrease of impurity in all trees. Their inner nodes must be stored."""
     left, right = _stored_children(trees)
     splits, risks = np.flatnonzero(left != NO_CHILD), trees.weights * trees.impurities
-    columns = (
-        trees.nodes["link"][splits].astype(np.intp) & (2 ** (column_bits(trees.n_features) - 1) - 1)
-    ) - 1
+    columns = trees._block_columns()[splits].astype(np.intp) - 1
     return np.bincount(columns, risks[splits] - risks[left[splits]] - risks[right[splits]], trees.n_features)

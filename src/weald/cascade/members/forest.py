@@ -76,24 +76,21 @@ class ForestMember(TreeMember, saved_as="forest_member"):
         seconds = _GROWING * budget.seconds_left() / (self.cv or 1)
         if self.cv is None or len(data) == 1:
             seeds, bags = draw_seeds(random, n_trees), self.bags(data.holdout)
-            trees = self._grow_in_time(data, data.sampler_in_bags(bags, fraction), seeds, seconds)
-            self.ensemble_ = TreeEnsemble.mean_of(trees)
-            row_mask = out_of_bag_mask(bags, seeds[: len(trees)], self.n_jobs)
+            self.ensemble_ = self._grow_in_time(data, data.sampler_in_bags(bags, fraction), seeds, seconds)
+            row_mask = out_of_bag_mask(bags, seeds[: len(self.ensemble_.trees)], self.n_jobs)
             predictions = self.ensemble_.predict(data.X, self.n_jobs, row_mask)
             return np.where(np.isnan(predictions), data.prior, predictions)
 
         def fit(held_out: Array) -> tuple[TreeEnsemble, Array]:
             sampler = data.sampler_in_rows(~held_out, self.template.bootstrap, fraction)
-            forest = TreeEnsemble.mean_of(
-                self._grow_in_time(data, sampler, draw_seeds(random, n_trees), seconds)
-            )
+            forest = self._grow_in_time(data, sampler, draw_seeds(random, n_trees), seconds)
             return forest, forest.predict(data.X[held_out], self.n_jobs)
 
         forests, predictions = cross_fit(data.holdout.folds(self.cv, random), fit)
         self.ensemble_ = TreeEnsemble.mean_of(join([forest.trees for forest in forests]))
         return predictions
 
-    def _grow_in_time(self, data: Dataset, sampler: Sampler, seeds: Array, seconds: float) -> Trees:
+    def _grow_in_time(self, data: Dataset, sampler: Sampler, seeds: Array, seconds: float) -> TreeEnsemble:
         """The trees of the first seeds, as many as there is time for."""
         started, parts, n_grown = monotonic(), [], 0
         count = len(seeds) if math.isinf(seconds) else count_threads(self.n_jobs)
@@ -102,7 +99,7 @@ class ForestMember(TreeMember, saved_as="forest_member"):
             n_grown += len(some)
             affordable = n_grown * seconds / max(monotonic() - started, 1e-9)
             count = int(np.clip(affordable - n_grown, 0, 4 * n_grown))
-        return parts[0] if len(parts) == 1 else Trees.concatenate(parts)
+        return TreeEnsemble.mean_of(parts[0] if len(parts) == 1 else Trees.concatenate(parts))
 
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return self.ensemble_.predict(X, n_jobs)
