@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr_
     from weald.cascade.estimators import DeepForestRegressor as DeepForestRegressor
     from weald.comparison import compare as compare
     from weald.explanation import explain as explain
+    from weald.explanation import shap_values as shap_values
     from weald.forest.bagging import BaggingClassifier as BaggingClassifier
     from weald.forest.bagging import BaggingRegressor as BaggingRegressor
     from weald.forest.conversion import from_sklearn as from_sklearn
@@ -40,7 +41,7 @@ _NAMES = {
     "scanning.scanner": "MultiGrainedScanner",
     "weighting.estimator": "WeightedForestClassifier",
     "comparison": "compare",
-    "explanation": "explain",
+    "explanation": "explain shap_values",
     "io.tables": "read_table",
     "io.models": "save load",
 }

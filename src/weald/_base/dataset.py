@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from weald._base.holdout import HoldOut
-from weald._base.metrics import Metric, metrics_for
+from weald._base.metrics import Metric
 from weald._base.weights import for_scoring
 from weald._caching import cached_property
 from weald._columns.features.word_scores import Words
@@ -17,7 +17,7 @@ from weald._engine.samples import AllRows, Bootstrap, Redrawn, Sampler, Scaled
 from weald._engine.table import Table
 from weald._engine.targets import Targets
 
-_KEPT_BY_ROW = ("weights", "time", "copy_counts", "score_weights", "score_targets", "words")
+_KEPT_BY_ROW = ("weights", "time", "copy_counts", "score_weights", "score_targets", "words", "positions")
 
 
 def append_columns(X: Matrix, columns: Array) -> Matrix:
@@ -44,6 +44,7 @@ class Dataset:
     score_weights: Array | None = None  # of the samples alone, and not truncated
     score_targets: Array | None = None  # the true ones, where wild targets were cut back to learn from
     words: Words = None  # of the columns of text
+    positions: Array | None = None  # by row, in the table that `fit` was given
     constraints: Array | None = None  # by column, if any has a monotonic one
     draw_factors: Array | None = None  # adaptive weights that multiply a row's chance to be drawn
     split_weights: Array | None = None  # adaptive weights in the split criterion: small whole numbers
@@ -69,20 +70,26 @@ class Dataset:
         strata = self.labels if self.n_classes else np.zeros(len(self), np.uint8)
         return HoldOut(strata, self.groups, self.time)
 
-    def score(self, metric: Metric, predictions: Array) -> float:
-        """A row and its copies count once. NaN if no row counts at all."""
-        truth = self.targets.values if self.score_targets is None else self.score_targets
+    @property
+    def truth(self) -> Array:
+        """As metrics take it."""
+        if self.n_classes:
+            return self.labels
+        return self.targets.values if self.score_targets is None else self.score_targets
+
+    def scoring_weights(self, predictions: Array) -> Array | None:
+        """A row and its copies count once."""
         weights = for_scoring(self.score_weights, self.targets, predictions)
-        if self.copy_counts is not None:
-            weights = (self.copy_counts > 0) * (1.0 if weights is None else weights)
+        if self.copy_counts is None:
+            return weights
+        return (self.copy_counts > 0) * (1.0 if weights is None else weights)
+
+    def score(self, metric: Metric, predictions: Array) -> float:
+        """NaN if no row counts at all."""
+        weights = self.scoring_weights(predictions)
         if weights is not None and not weights.any():
             return np.nan
-        return metric.score(self.labels if self.n_classes else truth, predictions, weights)
-
-    def scores(self, predictions: Array) -> dict[str, float]:
-        """By every metric of the task."""
-        metrics = metrics_for("classification" if self.n_classes else "regression")
-        return {metric.name: self.score(metric, predictions) for metric in metrics}
+        return metric.score(self.truth, predictions, weights)
 
     @cached_property
     def table(self) -> Table:

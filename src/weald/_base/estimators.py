@@ -15,8 +15,7 @@ from weald._base.constraints import by_position, checked_constraints
 from weald._base.dataset import Dataset, by_rows
 from weald._base.fingerprints import RowFingerprints, hash_rows
 from weald._base.parameters import with_class_weights
-from weald._base.ties import Basis, Tie, Ties, find_ties
-from weald._base.validation import Scores, Validation
+from weald._base.ties import Tie, Ties, find_ties
 from weald._base.weights import refuse_negative, truncated, uneven, usable_weights
 from weald._columns.column import DATE, Column
 from weald._columns.features.calendar import learn_calendar
@@ -122,21 +121,22 @@ class TableEstimator(Estimator):
         if "inputs_" not in self.__dict__:
             check_is_fitted(self)
 
-    def _prepare(self, X: TableLike) -> Matrix:
-        self._check_fitted()
-        return self.inputs_.prepare(self, X)
-
     def _prepare_rows(self, X: TableLike) -> tuple[Matrix, Words]:
         self._check_fitted()
         table, words = self.inputs_.prepare_rows(self, X)
         return by_rows(table), words
 
     @property
+    def width(self) -> int:
+        """Of a prediction for one output's classes, or for several outputs' numbers."""
+        return len(self.classes_) if hasattr(self, "classes_") else self.n_outputs_
+
+    @property
     def n_table_columns(self) -> int:
         """The user's columns, and the calendar's features."""
         return self.n_features_in_ + self.inputs_.n_calendar_features
 
-    def _by_users_column(self, amounts: Array, made_of: Sequence[Sequence[int]] = ()) -> Array:
+    def by_users_column(self, amounts: Array, made_of: Sequence[Sequence[int]] = ()) -> Array:
         """What belongs to a made feature is divided among its columns. `made_of` has those past the table."""
         n_columns, totals = self.n_table_columns, amounts[: self.n_table_columns].copy()
         for amount, columns in zip(amounts[n_columns:], made_of, strict=True):
@@ -258,6 +258,7 @@ class TableEstimator(Estimator):
             time=ties.time,
             copy_counts=None if ties.copies is None else ties.copies.counts,
             score_weights=score_weights,
+            positions=np.arange(len(y), dtype=np.int32),
             constraints=self._constraints(targets),
         )
 
@@ -290,43 +291,7 @@ class TableReader(TableEstimator):
         return find_ties(X, table, columns, targets, groups, time), targets
 
 
-class ValidatedEstimator(TableEstimator):
-    """One of our own models, which scores itself as it is fitted."""
-
-    validation_: Validation
-    saved_fields: ClassVar = {"validation": Field("validation_", instance(Validation))}
-
-    @property
-    def validation_basis_(self) -> Basis:
-        self._check_fitted()
-        return self.validation_.basis
-
-    @property
-    def validation_scores_(self) -> Scores:
-        self._check_fitted()
-        return dict(self.validation_.scores)
-
-    @property
-    def validation_score_(self) -> float:
-        """The accuracy, or R²."""
-        return next(iter(self.validation_scores_.values()))
-
-
 class Classifier(ClassifierMixin):
     def score(self, X: TableLike, y: TableLike, sample_weight: ByRow = None) -> float:
         """The accuracy."""
         return super().score(X, without_nullable_dtypes(y), sample_weight)
-
-
-class ProbabilityClassifier(Classifier):
-    """A classifier of one output, which needs only its `predict_proba`."""
-
-    classes_: Array
-    saved_fields: ClassVar = {"classes": Field("classes_", CLASSES)}
-
-    def predict_log_proba(self, X: TableLike) -> Array:
-        return np.log(self.predict_proba(X))
-
-    def predict(self, X: TableLike) -> Array:
-        numbers = self.predict_proba(X).argmax(axis=1)
-        return self.classes_.take(numbers)

@@ -1,14 +1,16 @@
 """A model's own scores, and what they are true of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from weald._base.metrics import METRICS
+from weald._base.dataset import Dataset
+from weald._base.metrics import METRICS, Metric, score_each
 from weald._base.ties import Basis, Tie, Ties
 from weald._engine.buffers import Array
-from weald._rules import NONE, array, instance, one_of
+from weald._engine.samples import spread_rows
+from weald._rules import FLOATS, NONE, array, instance, integer, one_of
 from weald._saving import Field, Saveable, require
 
 Scores = dict[str, float]
@@ -17,6 +19,81 @@ BASES: dict[Basis, str] = {
     "new_groups": "on other groups than it learned from",
     "later_rows": "on later rows than it learned from",
 }
+
+
+_MOST_KEPT_CELLS, _FEWEST_KEPT_ROWS = 2**17, 200  # the first is rows x classes
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutRows:
+    """Predictions for rows by models that never saw them."""
+
+    data: Dataset
+    predictions: Array
+    periods: Array | None = None  # by row. Pooled, the change from one to the next would count as explained.
+    decided: Array | None = None  # class numbers, by thresholds that were chosen on other rows
+    spreads: Array | None = None  # the expected size of each error, as learned from other rows
+
+    @classmethod
+    def in_periods(cls, data: Dataset, predicted: list[tuple[Array, Array]]) -> "HeldOutRows | None":
+        """From each period's rows and their predictions."""
+        if not predicted:
+            return None
+        rows, predictions = zip(*predicted, strict=True)
+        periods = np.arange(len(rows)).repeat(list(map(len, rows)))
+        return cls(data.take(np.concatenate(rows)), np.concatenate(predictions), periods)
+
+    def take(self, rows: Array) -> "HeldOutRows":
+        if len(rows) == len(self.data):
+            return self
+        by_row = self.predictions, self.periods, self.decided, self.spreads
+        predictions, *others = (None if each is None else each[rows] for each in by_row)
+        return HeldOutRows(self.data.take(rows), np.asarray(predictions), *others)
+
+    def sample(self) -> "HeldOutRows":
+        """As many of the rows that count as a model keeps."""
+        weights = self.data.scoring_weights(self.predictions)
+        rows = np.arange(len(self.data)) if weights is None or not weights.any() else np.flatnonzero(weights)
+        most = max(_MOST_KEPT_CELLS // max(self.predictions.shape[1], 2), _FEWEST_KEPT_ROWS)
+        return self.take(rows[spread_rows(len(rows), most)])
+
+    def scores(self, metrics: list[Metric]) -> Scores:
+        if self.periods is not None:
+            periods = (np.flatnonzero(self.periods == each) for each in np.unique(self.periods))
+            return mean_scores([replace(self.take(rows), periods=None).scores(metrics) for rows in periods])
+        weights = self.data.scoring_weights(self.predictions)
+        if weights is not None and not weights.any():
+            return {metric.name: np.nan for metric in metrics}
+        return score_each(metrics, self.data.truth, self.predictions, weights, self.decided)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutSample(Saveable, saved_as="held_out_sample"):
+    """What a model keeps of `HeldOutRows`, to report on its training table: no cell and no target."""
+
+    rows: Array
+    predictions: Array
+    decided: Array | None = None
+    spreads: Array | None = None
+
+    saved_fields: ClassVar = {
+        "rows": Field("rows", array("u")),
+        "predictions": Field("predictions", array("f", 2)),
+        "classes": Field("decided", array("u") | NONE),
+        "spreads": Field("spreads", FLOATS | NONE),
+    }
+
+    @classmethod
+    def of(cls, held_out: HeldOutRows) -> "HeldOutSample | None":
+        if (rows := _narrowed(held_out.data.positions)) is None:
+            return None
+        predictions = held_out.predictions.astype(np.float32 if held_out.data.n_classes else np.float64)
+        return cls(rows, predictions, _narrowed(held_out.decided), held_out.spreads)
+
+    def check_width(self, width: int) -> None:
+        sized = all(each is None or len(each) == len(self.rows) for each in (self.decided, self.spreads))
+        fit = sized and self.predictions.shape == (len(self.rows), width)
+        require(fit and (self.decided is None or self.decided.max() < width), "bad held-out predictions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +105,8 @@ class Validation(Saveable, saved_as="validation"):
     groups: Array | None = None
     time: Array | None = None
     group_column: str | None = None
+    positive: int | None = None  # of two classes, the one that the scores are of
+    sample: HeldOutSample | None = None
 
     saved_fields: ClassVar = {
         "basis": Field("basis", one_of(*BASES)),
@@ -35,12 +114,17 @@ class Validation(Saveable, saved_as="validation"):
         "groups": Field("groups", array("iu") | NONE),
         "time": Field("time", array("iu") | NONE),
         "group_column": Field("group_column", instance(str) | NONE),
+        "positive_class": Field("positive", integer(0, 2) | NONE, optional=True),
+        "held_out": Field("sample", instance(HeldOutSample) | NONE, optional=True),
     }
 
     @classmethod
-    def of(cls, ties: Ties, scores: Scores) -> "Validation":
+    def of(
+        cls, ties: Ties, scores: Scores, positive: int | None, sample: HeldOutSample | None = None
+    ) -> "Validation":
         groups, time = (_narrowed(each) for each in (ties.groups, ties.time))
-        return cls(ties.basis, scores, groups, time, None if ties.identifier is None else ties.group_column)
+        group_column = None if ties.identifier is None else ties.group_column
+        return cls(ties.basis, scores, groups, time, group_column, positive, sample)
 
     def check_fields(self) -> None:
         are_scores = all(name in METRICS and isinstance(score, float) for name, score in self.scores.items())

@@ -105,9 +105,13 @@ class Inputs(Saveable, saved_as="inputs"):
         """For a model that makes features: its table, with any calendar's, and the rows' words."""
         if self.is_numeric or not (self.calendar or self.text_columns):
             return self.prepare(estimator, X), None
-        numbers = self.as_numbers(estimator, X)
+        return self.table_of(estimator, self.as_numbers(estimator, X)), self.words(estimator, X)
+
+    @always_checked
+    def table_of(self, estimator: BaseEstimator, numbers: Matrix) -> Matrix:
+        """From `as_numbers` to what a model reads."""
         table = self._finish(numbers, _checked_float32(estimator, numbers))
-        return self.extended(table, lambda position: numbers[:, position]), self.words(estimator, X)
+        return self.extended(table, lambda position: numbers[:, position])
 
     def extended(self, table: Array, seconds_of: Callable[[int], Array]) -> Array:
         """With the calendar's features, and nothing in place of free text. It may overwrite the table."""

@@ -11,6 +11,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from time import monotonic
 
+from weald._engine.progress import progress_bar
+
+_QUIET_SECONDS = 2.0
+
 
 @dataclass
 class Budget:
@@ -72,5 +76,18 @@ def part(time: float, work: float = 0.0) -> Iterator[None]:
     size = work * (1 - whole.done)
     with spending(
         Budget(monotonic() + time * seconds_left(), lambda fraction: whole.advance(fraction * size))
+    ):
+        yield
+
+
+@contextmanager
+def reporting(description: str, show: bool) -> Iterator[None]:
+    """Work without a deadline, with a progress bar once it takes a while. Without one, any outer is told."""
+    if not show:
+        yield
+        return
+    with (
+        progress_bar(description, 1, True, quiet_seconds=_QUIET_SECONDS, in_percent=True) as advance,
+        spending(Budget(report=advance)),
     ):
         yield

@@ -228,7 +228,7 @@ def count_masked(row_mask: Array, n_rows: int) -> Array:
     return counts
 
 
-def _cells(trees: Trees, X: Matrix) -> Array:
+def as_cells(trees: Trees, X: Matrix) -> Array:
     """Rows x (1 + columns), as `PermutedRows` describes them."""
     X = X.toarray() if issparse(X) else X
     cells = np.full((len(X), 1 + X.shape[1]), LOWEST_KEY, np.int32)
@@ -246,9 +246,9 @@ def permuted_predictions(
     `permutations`, repeats x rows, names those other rows. `row_mask` is trees x rows, with a tree for each
     row. The results are rows x value width, and rows x columns x repeats x value width.
     """
-    own, n_repeats, forest = _cells(trees, X[rows]), len(permutations), trees.for_walking
+    own, n_repeats, forest = as_cells(trees, X[rows]), len(permutations), trees.for_walking
     (n_rows, n_columns), width = own.shape, trees.value_width
-    permuted = _cells(trees, X[permutations.T.ravel()]).reshape(n_rows, n_repeats, n_columns)
+    permuted = as_cells(trees, X[permutations.T.ravel()]).reshape(n_rows, n_repeats, n_columns)
     is_category = np.zeros(n_columns, np.uint8)
     is_category[1 + trees.category_columns] = 1
     totals, changes = np.zeros((n_rows, width)), np.zeros((n_rows, n_columns, n_repeats, width))

@@ -70,7 +70,7 @@ class TreeArrays:
         return importances / total if normalize and total > 0 else importances
 
 
-def _stored_children(tree: Trees) -> tuple[Array, Array]:
+def stored_children(tree: Trees) -> tuple[Array, Array]:
     ahead = tree.nodes["link"].astype(np.intp) >> column_bits(tree.n_features)
     left = np.where(ahead > 0, np.arange(len(ahead)) + ahead, NO_CHILD)
     return left, np.where(ahead > 0, left + 1, NO_CHILD)
@@ -95,11 +95,11 @@ def node_numbers(tree: Trees) -> Array:
     """scikit-learn's number for each stored node of one tree."""
     if not tree.in_preorder[0]:
         return np.arange(len(tree.nodes))
-    return _places(_preorder(*_stored_children(tree))[0], len(tree.nodes))[:-1]
+    return _places(_preorder(*stored_children(tree))[0], len(tree.nodes))[:-1]
 
 
 def expand(tree: Trees) -> TreeArrays:
-    left, right = _stored_children(tree)
+    left, right = stored_children(tree)
     splits, links = left != NO_CHILD, tree.nodes["link"].astype(np.intp)
     missing_bit = 1 << (column_bits(tree.n_features) - 1)
     threshold = np.full(len(left), float(UNDEFINED))
@@ -232,7 +232,7 @@ def pruning_path(tree: TreeArrays) -> tuple[Array, Array]:
 
 def split_gains(trees: Trees) -> Array:
     """By column, the weighted decrease of impurity in all trees. Their inner nodes must be stored."""
-    left, right = _stored_children(trees)
+    left, right = stored_children(trees)
     splits, risks = np.flatnonzero(left != NO_CHILD), trees.weights * trees.impurities
     columns = trees._block_columns()[splits].astype(np.intp) - 1
     return np.bincount(columns, risks[splits] - risks[left[splits]] - risks[right[splits]], trees.n_features)

@@ -6,34 +6,32 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state, column_or_1d
 
 from weald._base.constraints import CONSTRAINTS, Constraints
 from weald._base.dataset import Dataset
-from weald._base.estimators import (
-    N_OUTPUTS_FIELD,
-    ProbabilityClassifier,
-    ValidatedEstimator,
-    regression_targets,
-)
+from weald._base.decisions import DECISION
+from weald._base.estimators import regression_targets
 from weald._base.losses import LOG_LOSS, SQUARED_ERROR, Huber, Loss, Quantile, Tweedie
-from weald._base.metrics import metrics_for
 from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
 from weald._base.ties import Tie
-from weald._base.validation import Scores, Validation, mean_scores
+from weald._base.validated import ValidatedClassifier, ValidatedEstimator
+from weald._base.validation import HeldOutRows
 from weald._base.weights import refuse_negative
+from weald._columns.features.word_scores import Words
 from weald._columns.inputs import ByRow, TableLike, check_target, check_weights
 from weald._engine.binning import MAX_BINS
-from weald._engine.buffers import Array
+from weald._engine.buffers import Array, Matrix
 from weald._engine.table import check_size
 from weald._engine.targets import Targets
 from weald._rules import ARRAY_LIKE, BOOLEAN, NONE, Rule, integer, number, one_of
 from weald._saving import Field
 from weald.boosting import defaults
+from weald.boosting.intervals import IntervalRegressor
 from weald.boosting.outliers import with_tame_targets
 from weald.boosting.selection import choose_features, unchosen_features
-from weald.boosting.training import BoostedModel, Folds, Settings, Trainer
+from weald.boosting.training import BoostedEstimator, Folds, Settings, Trainer
 from weald.boosting.validation_rows import with_validation_rows
 
 _AUTO = one_of("auto")
@@ -56,7 +54,7 @@ _MOST_LEAVES = 2**12  # where `max_leaf_nodes` is None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
+class BaseBoostedTrees(BoostedEstimator, ValidatedEstimator):
     loss: str = field(kw_only=False)
     n_estimators: int | str = "auto"
     learning_rate: float | str = "auto"
@@ -84,7 +82,7 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
 
     def check_fields(self) -> None:
         super().check_fields()
-        self.check_trees(self.n_table_columns, len(self.classes_) if is_classifier(self) else 1, self.inputs_)
+        self.check_trees(self.n_table_columns, self.width, self.inputs_)
 
     @all_or_nothing
     def fit(
@@ -103,26 +101,26 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         check_parameters(self, self._rules)
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val must be given together, and sample_weight_val needs them.")
-        holds_out = X_val is None and self.n_estimators == "auto"
+        decides = getattr(self, "decision", None) is not None
+        holds_out = X_val is None and (self.n_estimators == "auto" or decides)
         if not holds_out:
             groups, time = (False if each is None else each for each in (groups, time))
         check_size(X)
         y = y if y is None or is_classifier(self) else column_or_1d(check_target(self, y, X), warn=True)
         data, ties = self._learn_dataset(X, y, sample_weight, groups, time, looks_for_copies=holds_out)
         ties.warn()
+        self._goal(data)
         given = None if X_val is None else self._validation_rows(data, X_val, y_val, sample_weight_val)
         random = check_random_state(self.random_state)
         if self.n_estimators == "auto":
-            scores = self._fit_automatically(data, given, random)
+            held_out = self._fit_automatically(data, given, random)
         else:
-            self._fit_all_rows(data, replace(defaults.FIXED_SETTINGS, **self.chosen_settings()), random)
-            scores = (
-                None if given is None else given.scores(self.predict_rows(given.X, given.words, self.n_jobs))
-            )
-        unknown = {
-            each.name: np.nan for each in metrics_for("classification" if data.n_classes else "regression")
-        }
-        self.validation_ = Validation.of(ties, scores or unknown)
+            settings = replace(defaults.FIXED_SETTINGS, **self.chosen_settings())
+            self._fit_all_rows(data, settings, random)
+            held_out = self._predict_by_copies(data, settings, random) if holds_out else None
+            if given is not None:
+                held_out = HeldOutRows(given, self.predict_rows(given.X, given.words, self.n_jobs))
+        self._validate(data, ties, held_out)
         return self
 
     @property
@@ -171,7 +169,9 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         self.n_estimators_, self.learning_rate_ = int(n_rounds), float(settings.learning_rate)
         self.max_leaf_nodes_ = int(settings.max_leaf_nodes)
 
-    def _fit_automatically(self, data: Dataset, given: Dataset | None, random: RandomState) -> Scores | None:
+    def _fit_automatically(
+        self, data: Dataset, given: Dataset | None, random: RandomState
+    ) -> HeldOutRows | None:
         if self._loss is SQUARED_ERROR:
             data = with_tame_targets(data, random, self.n_jobs)
         automatic = defaults.automatic_settings(data, self._loss)
@@ -191,12 +191,12 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
         self._note(settings, boosted.n_rounds, data)
         if self.ensemble_.link == "log":
             self._balance(data)
-        if given is None and (later := self._scores_on_later_rows(data, settings, random)):
-            return mean_scores(later)
-        is_scored = (
-            folds.by_row[boosted.rows] != 0 if tries_sizes else slice(None)
-        )  # that fold chose the size
-        return data.take(boosted.rows[is_scored]).scores(boosted.predictions[is_scored])
+        if given is None and (later := self._predict_later_rows(data, settings, random)):
+            return later
+        is_scored: Array | slice = slice(None)
+        if tries_sizes:  # fold 0 chose the size
+            is_scored = folds.by_row[boosted.rows] != 0
+        return HeldOutRows(data.take(boosted.rows[is_scored]), boosted.predictions[is_scored])
 
     def _balance(self, data: Dataset) -> None:
         """Scale the predictions to the targets' total, which an early stop leaves them short of."""
@@ -207,33 +207,38 @@ class BaseBoostedTrees(BoostedModel, ValidatedEstimator):
             self.ensemble_, base_score=self.ensemble_.base_score + np.log(data.prior / predicted)
         )
 
-    def _scores_on_later_rows(self, data: Dataset, settings: Settings, random: RandomState) -> list[Scores]:
-        """Of a single booster that learns from earlier rows only, which choose its length too."""
-        scores = []
+    def _predict_later_rows(
+        self, data: Dataset, settings: Settings, random: RandomState
+    ) -> HeldOutRows | None:
+        """By a single booster that learns from earlier rows only, which choose its length too."""
+        predicted = []
         for split in data.holdout.later_splits():
-            earlier, later, model = data.take(split.train), data.take(split.test), BoostedModel()
+            earlier = data.take(split.train)
             if earlier.holdout.n_units > 2:
-                trainer = self._trainer(
-                    earlier, Folds(earlier.holdout.folds(10, random), [[0, 1]]), settings, random
-                )
-                model.keep(trainer, trainer.fit(settings, random).ensemble)
-                scores.append(later.scores(model.predict_rows(later.X, later.words, self.n_jobs)))
-        return scores
+                folds = Folds(earlier.holdout.folds(10, random), [[0, 1]])
+                trainer = self._trainer(earlier, folds, settings, random)
+                ensemble = trainer.fit(settings, random).ensemble
+                predicted.append((split.test, trainer.predict(ensemble, data.take(split.test))))
+        return HeldOutRows.in_periods(data, predicted)
+
+    def _predict_by_copies(
+        self, data: Dataset, settings: Settings, random: RandomState
+    ) -> HeldOutRows | None:
+        predicted = []
+        for split in data.holdout.splits(3, random) if data.holdout.n_units > 1 else ():
+            trainer = self._trainer(data.take(split.train), Folds.none(len(split.train)), settings, random)
+            ensemble = trainer.fit_all_rounds(settings, random)
+            predicted.append((split.test, trainer.predict(ensemble, data.take(split.test))))
+        held_out = HeldOutRows.in_periods(data, predicted)
+        return held_out if held_out is None or data.time is not None else replace(held_out, periods=None)
 
     @property
     def n_iter_(self) -> int:
         return self.n_estimators_
 
-    @property
-    def feature_importances_(self) -> Array:
-        self._check_fitted()
-        return self._by_users_column(
-            self.ensemble_.gains(), self.features_.sources(self.inputs_.text_columns)
-        )
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BoostedTreesClassifier(ProbabilityClassifier, BaseBoostedTrees, saved_as="boosted_trees_classifier"):
+class BoostedTreesClassifier(BaseBoostedTrees, ValidatedClassifier, saved_as="boosted_trees_classifier"):
     """Gradient-boosted trees on binned columns, which choose their own rounds, rate and size.
 
     Parameters
@@ -250,6 +255,8 @@ class BoostedTreesClassifier(ProbabilityClassifier, BaseBoostedTrees, saved_as="
         The prediction, or the second of two classes' probability, only rises or falls with these columns.
     made_features, text_features
         As for a deep forest. Beside a number of rounds, no ratio or combination is chosen.
+    decision
+        As for a deep forest. Beside a number of rounds, three more boosters are fitted to choose thresholds.
     class_weight, categorical_features, n_jobs, random_state, verbose
         As in `RandomForestClassifier`.
 
@@ -262,20 +269,21 @@ class BoostedTreesClassifier(ProbabilityClassifier, BaseBoostedTrees, saved_as="
 
     loss: str = field(default="log_loss", kw_only=False)
     class_weight: ClassWeight = None
+    decision: Any = None
 
-    _rules: ClassVar = _RULES | {"loss": one_of("log_loss"), "class_weight": CLASS_WEIGHT}
+    _rules: ClassVar = _RULES | {
+        "loss": one_of("log_loss"),
+        "class_weight": CLASS_WEIGHT,
+        "decision": DECISION,
+    }
 
     @property
     def _loss(self) -> Loss:
         return LOG_LOSS
 
-    def predict_proba(self, X: TableLike) -> Array:
-        """Rows x classes."""
-        return self.predict_rows(*self._prepare_rows(X), self.n_jobs)
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BoostedTreesRegressor(RegressorMixin, BaseBoostedTrees, saved_as="boosted_trees_regressor"):
+class BoostedTreesRegressor(BaseBoostedTrees, IntervalRegressor, saved_as="boosted_trees_regressor"):
     """Gradient-boosted trees on binned columns, which choose their own rounds, rate and size.
 
     Parameters and attributes are those of `BoostedTreesClassifier`, and these.
@@ -299,7 +307,6 @@ class BoostedTreesRegressor(RegressorMixin, BaseBoostedTrees, saved_as="boosted_
         "power": number("[1.0, 2.0]"),
     }
     saved_fields: ClassVar = {
-        "n_outputs": N_OUTPUTS_FIELD,
         "never_negative": Field("_never_negative", BOOLEAN),
     }
 
@@ -316,6 +323,5 @@ class BoostedTreesRegressor(RegressorMixin, BaseBoostedTrees, saved_as="boosted_
         super()._note(settings, n_rounds, data)
         self._never_negative = bool(data.targets.values[data.mean_one_weights > 0].min() >= 0)
 
-    def predict(self, X: TableLike) -> Array:
-        predictions = self.predict_rows(*self._prepare_rows(X), self.n_jobs)[:, 0]
-        return np.maximum(predictions, 0.0) if self._never_negative else predictions
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
+        return self._clipped(super().predict_rows(X, words, n_jobs))

@@ -11,6 +11,7 @@ from numpy.random import RandomState
 
 from weald._base.dataset import Dataset
 from weald._base.ensemble import TreeEnsemble
+from weald._base.estimators import TableEstimator
 from weald._base.losses import Loss
 from weald._columns.features.word_scores import Words
 from weald._columns.inputs import Inputs
@@ -94,10 +95,19 @@ class BoostedModel(Saveable):
             trainer.features,
         )
 
+    def trees_table(self, X: Matrix, words: Words) -> Matrix:
+        """What the trees read."""
+        return _recoded(self.features_.append(X, words), self.frequent_categories_)
+
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
-        return self.ensemble_.predict(
-            _recoded(self.features_.append(X, words), self.frequent_categories_), n_jobs
-        )
+        return self.ensemble_.predict(self.trees_table(X, words), n_jobs)
+
+
+class BoostedEstimator(BoostedModel, TableEstimator):
+    @property
+    def feature_importances_(self) -> Array:
+        self._check_fitted()
+        return self.by_users_column(self.ensemble_.gains(), self.features_.sources(self.inputs_.text_columns))
 
 
 def _frequent_categories(data: Dataset, unused: Sequence[int]) -> tuple[Frequent, Array]:
@@ -250,6 +260,11 @@ class Trainer:
         order = np.argsort(all_rows := np.concatenate(rows))
         ensemble = self._loss.ensemble(joined, len(boosters), self.data)
         return Boosted(ensemble, n_rounds, all_rows[order], np.concatenate(predictions)[order])
+
+    def predict(self, ensemble: TreeEnsemble, others: Dataset) -> Array:
+        model = BoostedModel()
+        model.keep(self, ensemble)
+        return model.predict_rows(others.X, others.words, self._n_jobs)
 
     def trees(self, number: int, booster: BoosterTrees, n_rounds: int) -> list[Trees]:
         """By output."""

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils import check_random_state
 
 from weald._base.constraints import CONSTRAINTS, Constraints
 from weald._base.dataset import Dataset
-from weald._base.estimators import N_OUTPUTS_FIELD, ProbabilityClassifier, ValidatedEstimator
+from weald._base.decisions import DECISION
 from weald._base.losses import LOG_LOSS, SQUARED_ERROR, Loss
 from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
 from weald._base.ties import Tie
-from weald._base.validation import Validation
+from weald._base.validated import ValidatedClassifier, ValidatedEstimator
 from weald._columns.features.word_scores import Words
 from weald._columns.inputs import ByRow, TableLike
 from weald._engine import budget
@@ -41,6 +41,7 @@ from weald._rules import (
     one_of,
 )
 from weald._saving import Field, require
+from weald.boosting.intervals import IntervalRegressor
 from weald.boosting.outliers import with_tame_targets
 from weald.cascade.defaults import Defaults, count_leaf_rows, count_levels, count_trees, make_member
 from weald.cascade.growing import Stopping, affordable_rows, grow_levels
@@ -139,7 +140,7 @@ class BaseDeepForest(ValidatedEstimator):
         n_grown = len(self.level_scores_)
         require(len(self._levels) <= n_grown == len(self.level_rows_), "levels and scores disagree")
         for level, n_passed_on in zip(self._levels, self._n_passed_on(), strict=True):
-            level.check_shape(self.n_features_in_ + n_passed_on, self._width)
+            level.check_shape(self.n_features_in_ + n_passed_on, self.width)
         require(self._levels[0].weight == 1, "the first level has a bad weight")
 
     @all_or_nothing
@@ -154,6 +155,7 @@ class BaseDeepForest(ValidatedEstimator):
         deadline = monotonic() + (math.inf if self.time_limit is None else self.time_limit)
         given, ties = self._learn_dataset(X, y, sample_weight, groups, time)
         ties.warn()
+        self._goal(given)
         random = check_random_state(self.random_state)
         apart = RandomState(draw_seeds(random, 1)[0])  # how levels are checked changes no tree
         with (
@@ -163,14 +165,14 @@ class BaseDeepForest(ValidatedEstimator):
             data = with_tame_targets(affordable_rows(given), apart, self.n_jobs)
             state = TrainingState(data, self._level_parameters(data), random)
             stopping = self._stopping(state.parameters)
-            scores = grow_levels(state, stopping, bool(self.nested_scores), apart)
+            scores, held_out = grow_levels(state, stopping, bool(self.nested_scores), apart)
+            if not given.n_classes:
+                self._never_negative = given.targets.values.min(axis=0) >= 0
+            self._validate(given, ties, held_out)
         if stopping.is_automatic and state.parameters.members is None:
             state.levels = _up_to_last_weighted(state.levels)
         self._levels, self.level_rows_ = state.levels, np.array(state.n_rows)
-        self.level_scores_ = np.array([each[self._loss.metric.name] for each in scores])
-        self.validation_ = Validation.of(ties, scores[len(state.levels) - 1])
-        if not given.n_classes:
-            self._never_negative = given.targets.values.min(axis=0) >= 0
+        self.level_scores_ = np.array(scores)
         self._describe_members()
         return self
 
@@ -196,12 +198,22 @@ class BaseDeepForest(ValidatedEstimator):
         return pd.DataFrame(rows, columns=["level", "member", "score", "weight", "seconds"])
 
     @property
-    def _width(self) -> int:
-        return len(self.classes_) if hasattr(self, "classes_") else self.n_outputs_
+    def feature_importances_(self) -> Array:
+        """The mean of those of the first level's members that have any, by their weights."""
+        self._check_fitted()
+        first = self._levels[0]
+        weighted = [
+            (weight + 1e-6) * importances
+            for member, weight in zip(first.members, first.member_weights, strict=True)
+            if (importances := getattr(member, "feature_importances_", None)) is not None
+        ]
+        if not weighted:
+            raise AttributeError("No member of the first level has feature_importances_, as trees do.")
+        return np.sum(weighted, axis=0) / (np.sum(weighted) or 1.0)
 
     def _n_passed_on(self) -> list[int]:
         """For each level, the number of columns that it gets from the level before."""
-        return [0, *(len(level.members) * self._width for level in self._levels[:-1])]
+        return [0, *(len(level.members) * self.width for level in self._levels[:-1])]
 
     def _describe_members(self) -> None:
         """Members learn from numbers. This tells them the user's columns and classes, to predict alone."""
@@ -245,26 +257,30 @@ class BaseDeepForest(ValidatedEstimator):
             members=members, defaults=defaults, cv=self.cv, n_jobs=self.n_jobs, blend=bool(self.blend)
         )
 
-    def _stages(self, X: Matrix, words: Words, levels: list[Level]) -> Iterator[Array]:
-        return map(ForwardPass(X, words, self.n_jobs).through, levels)
+    def _stages(self, X: Matrix, words: Words, levels: list[Level], n_jobs: int | None) -> Iterator[Array]:
+        return map(ForwardPass(X, words, n_jobs).through, levels)
 
     def _staged_predictions(self, X: TableLike) -> Iterator[Array]:
-        return (predictions.copy() for predictions in self._stages(*self._prepare_rows(X), self._levels))
+        return (
+            predictions.copy()
+            for predictions in self._stages(*self._prepare_rows(X), self._levels, self.n_jobs)
+        )
 
-    def _predictions(self, X: TableLike) -> Array:
-        (X, words), levels = self._prepare_rows(X), _up_to_last_weighted(self._levels)
-        n_rows = X.shape[0]
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
+        levels, n_rows = _up_to_last_weighted(self._levels), X.shape[0]
         n_stored = X.shape[1] if isinstance(X, np.ndarray) else X.nnz // n_rows
-        step = max(_CELLS_A_BLOCK // (n_stored + self._width * len(self._levels[0].members)), 1)
+        step = max(_CELLS_A_BLOCK // (n_stored + self.width * len(self._levels[0].members)), 1)
         if n_rows <= step:
-            return deque(self._stages(X, words, levels), 1)[0]
+            return deque(self._stages(X, words, levels, n_jobs), 1)[0]
         blocks = (slice(start, start + step) for start in range(0, n_rows, step))
-        stages = (self._stages(X[rows], None if words is None else words[rows], levels) for rows in blocks)
+        stages = (
+            self._stages(X[rows], None if words is None else words[rows], levels, n_jobs) for rows in blocks
+        )
         return np.concatenate([deque(each, 1)[0] for each in stages])
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep_forest_classifier"):
+class DeepForestClassifier(BaseDeepForest, ValidatedClassifier, saved_as="deep_forest_classifier"):
     """Levels of members. Each sees the columns and the class probabilities of the level before.
 
     Parameters
@@ -314,6 +330,9 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
         The weights enter the split criterion (the paper's strategy 2) or the bootstrap (strategy 1).
     exit_threshold : float or None
         Rows leave where 1 - weight reaches this, taking their predicted class for the true one.
+    decision : a metric's name, a scorer, costs or None
+        What `predict` aims at, with thresholds chosen on held-out predictions. Costs are a matrix of actual x
+        predicted classes, or for two classes such as {"fn": 20, "fp": 1}. None names the likeliest class.
     class_weight, categorical_features, n_jobs, random_state, verbose
         As in `RandomForestClassifier`.
 
@@ -322,6 +341,8 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
     n_levels_ : the number of levels kept.
     members_ : for each of them, its fitted members.
     leaderboard_ : a frame of each member's level, name, held-out score, weight in its level, and seconds.
+    feature_importances_ : the mean of the first level's trees and boosters, by their weights.
+    positive_class_, threshold_ : of two classes, the one to be caught, and the probability that it needs.
     level_scores_, level_rows_ : the held-out accuracy and number of training rows of every level grown.
     validation_scores_, validation_score_ : every metric, and the accuracy, at the depth kept.
     validation_basis_ : what those are true of: "random_rows", "new_groups" or "later_rows".
@@ -336,8 +357,14 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
     weight_strategy: str = "split"
     exit_threshold: float | None = None
     class_weight: ClassWeight = None
+    decision: Any = None
 
-    _rules: ClassVar = CASCADE_RULES | CLASSIFIER_CRITERIA | _ROW_RULES | {"class_weight": CLASS_WEIGHT}
+    _rules: ClassVar = (
+        CASCADE_RULES
+        | CLASSIFIER_CRITERIA
+        | _ROW_RULES
+        | {"class_weight": CLASS_WEIGHT, "decision": DECISION}
+    )
     _loss = LOG_LOSS
 
     @classmethod
@@ -358,20 +385,18 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest, saved_as="deep
             )
         return replace(super()._level_parameters(data), **{name: getattr(self, name) for name in _ROW_RULES})
 
-    def predict_proba(self, X: TableLike) -> Array:
-        """Rows x classes."""
-        return self._predictions(X)
-
     def staged_predict_proba(self, X: TableLike) -> Iterator[Array]:
         """What `predict_proba` would give with one level, two levels, and so on to `n_levels_`."""
         return self._staged_predictions(X)
 
     def staged_predict(self, X: TableLike) -> Iterator[Array]:
-        return (self.classes_.take(each.argmax(axis=1)) for each in self._staged_predictions(X))
+        return map(self.decide, self._staged_predictions(X))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class DeepForestRegressor(MultiOutputMixin, RegressorMixin, BaseDeepForest, saved_as="deep_forest_regressor"):
+class DeepForestRegressor(
+    MultiOutputMixin, BaseDeepForest, IntervalRegressor, saved_as="deep_forest_regressor"
+):
     """Levels of members. Each sees the columns and the predictions of the level before.
 
     Parameters and attributes are those of `DeepForestClassifier`, without screening and adaptive weights,
@@ -383,7 +408,6 @@ class DeepForestRegressor(MultiOutputMixin, RegressorMixin, BaseDeepForest, save
     _rules: ClassVar = CASCADE_RULES | REGRESSOR_CRITERIA
     _loss = SQUARED_ERROR
     saved_fields: ClassVar = {
-        "n_outputs": N_OUTPUTS_FIELD,
         "never_negative": Field("_never_negative", array("b")),
     }
 
@@ -391,13 +415,10 @@ class DeepForestRegressor(MultiOutputMixin, RegressorMixin, BaseDeepForest, save
         super().check_fields()
         require(len(self._never_negative) == self.n_outputs_, "a regressor miscounts its outputs")
 
-    def _shaped(self, predictions: Array) -> Array:
-        np.maximum(predictions, 0.0, out=predictions, where=self._never_negative)
-        return predictions.reshape(-1) if self.n_outputs_ == 1 else predictions
-
-    def predict(self, X: TableLike) -> Array:
-        return self._shaped(self._predictions(X))
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
+        return self._clipped(super().predict_rows(X, words, n_jobs))
 
     def staged_predict(self, X: TableLike) -> Iterator[Array]:
         """What `predict` would give with one level, two levels, and so on to `n_levels_`."""
-        return map(self._shaped, self._staged_predictions(X))
+        staged = map(self._clipped, self._staged_predictions(X))
+        return (each[:, 0] if self.n_outputs_ == 1 else each for each in staged)

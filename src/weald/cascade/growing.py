@@ -8,13 +8,13 @@ from numpy.random import RandomState
 
 from weald._base.dataset import Dataset
 from weald._base.holdout import spread_by_class
-from weald._base.validation import Scores
+from weald._base.validation import HeldOutRows
 from weald._engine import budget
 from weald._engine.buffers import Array
 from weald.boosting.features import MOST_WORD_SCORES
 from weald.cascade.levels import Level
 from weald.cascade.training import TrainingState
-from weald.cascade.validation import NestedCheck, gain, scores_on_later_rows
+from weald.cascade.validation import NestedCheck, gain, predict_later_rows
 
 _STANDARD_ERRORS = 1.5
 # Of the time left: for the first level, and for it where later rows must be scored too; for a further level;
@@ -53,18 +53,23 @@ class Stopping:
         return 1 / min(self.max_levels - depth, 1 + (self.patience or self.max_levels))
 
 
-def grow_levels(state: TrainingState, stopping: Stopping, nests: bool, random: RandomState) -> list[Scores]:
-    """The scores after each level grown. Only the levels to keep remain. `random` serves the checks alone."""
-    level_started, metric = monotonic(), state.parameters.defaults.loss.metric.name
-    with budget.part(_FIRST if state.data.time is None else _FIRST_OF_TWO, 0.95 * stopping.work(0)):
+def grow_levels(
+    state: TrainingState, stopping: Stopping, nests: bool, random: RandomState
+) -> tuple[list[float], HeldOutRows]:
+    """The score after each level grown, and the predictions after the last one that is kept.
+
+    Only the levels to keep remain. `random` serves the checks alone.
+    """
+    level_started, data, loss = monotonic(), state.data, state.parameters.defaults.loss
+    with budget.part(_FIRST if data.time is None else _FIRST_OF_TWO, 0.95 * stopping.work(0)):
         state.add_level()
     check = NestedCheck(state, random, is_quick=stopping.is_automatic)
-    scores = [state.data.scores(check.predictions)]
+    kept, scores = check.predictions, [loss.score(data, check.predictions)]
     while True:
-        now, leading = monotonic(), [each[metric] for each in scores]
+        now = monotonic()
         if (
             not state.has_rows
-            or stopping.is_done(leading)
+            or stopping.is_done(scores)
             or budget.seconds_left() < 2 * (now - level_started)
         ):
             break
@@ -76,11 +81,16 @@ def grow_levels(state: TrainingState, stopping: Stopping, nests: bool, random: R
                 _check(check, level, gain(state, before, state.predictions), stopping.is_automatic)
         if not level.weight:
             state.predictions = before
-        scores.append(state.data.scores(check.predictions if nests else state.predictions))
+        predictions = check.predictions if nests else state.predictions.copy()
+        scores.append(loss.score(data, predictions))
+        if stopping.depth(scores) == len(scores):
+            kept = predictions
     with budget.part(_CHECK, 1.0):
-        later = scores_on_later_rows(state, random)
-    del state.levels[stopping.depth(leading) :]
-    return later or scores
+        later = predict_later_rows(state, random)
+    del state.levels[stopping.depth(scores) :]
+    if later:
+        return [each.scores([loss.metric])[loss.metric.name] for each in later], later[len(state.levels) - 1]
+    return scores, HeldOutRows(data, kept)
 
 
 def _check(check: NestedCheck, level: Level, gains: Array, is_automatic: bool) -> None:

@@ -13,7 +13,7 @@ from numpy.random import RandomState
 
 from weald._base.blending import cross_blend
 from weald._base.dataset import Dataset
-from weald._base.validation import Scores, mean_scores
+from weald._base.validation import HeldOutRows
 from weald._engine import budget
 from weald._engine.buffers import Array
 from weald._engine.samples import spread_rows
@@ -107,8 +107,8 @@ class NestedCheck:
         return rows, stand_in, forward
 
 
-def scores_on_later_rows(state: TrainingState, random: RandomState) -> list[Scores] | None:
-    """After each level, by smaller cascades that learn from earlier rows only. None if there are none."""
+def predict_later_rows(state: TrainingState, random: RandomState) -> list[HeldOutRows]:
+    """After each level, by smaller cascades that learn from earlier rows only. Empty if there are none."""
     data, by_split = state.data, []
     parameters, splits = replace(state.parameters, size=_EARLIER_SIZE), data.holdout.later_splits()
     if parameters.members is None:  # no more of them than there was time for
@@ -117,17 +117,19 @@ def scores_on_later_rows(state: TrainingState, random: RandomState) -> list[Scor
         earlier = TrainingState(data.take(split.train), parameters, random)
         try:
             with budget.part(1 / (len(splits) - number)):
-                by_split.append(_staged_scores(state.levels, earlier, data.take(split.test)))
+                by_split.append((split.test, _staged(state.levels, earlier, data.take(split.test))))
         except ValueError:  # a member cannot learn from so few rows
             continue
-    return [mean_scores(list(scores)) for scores in zip(*by_split, strict=True)] or None
+    later = HeldOutRows.in_periods(data, [(rows, staged[0]) for rows, staged in by_split])
+    by_level = zip(*(staged for _, staged in by_split), strict=True)
+    return [replace(later, predictions=np.concatenate(each)) for each in by_level] if later else []
 
 
-def _staged_scores(levels: list[Level], state: TrainingState, later: Dataset) -> list[Scores]:
-    forward, scores = ForwardPass(later.X, later.words, state.parameters.n_jobs), []
+def _staged(levels: list[Level], state: TrainingState, later: Dataset) -> list[Array]:
+    forward, staged = ForwardPass(later.X, later.words, state.parameters.n_jobs), []
     for depth, level in enumerate(levels):
         if state.has_rows and any(each.weight for each in levels[depth:]):
             with budget.part(0.7):
                 forward.through(replace(state.add_level(), weight=level.weight))
-        scores.append(later.scores(forward.predictions))
-    return scores
+        staged.append(forward.predictions.copy())
+    return staged

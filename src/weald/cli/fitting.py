@@ -171,11 +171,13 @@ def _forest_validation(
     from weald._base.validation import Validation
 
     if not table.is_plain:
-        return Validation.of(table.ties, table.refitted_scores(forest, RandomState(seed), fit))
+        return Validation.of(
+            table.ties, table.refitted_scores(forest, RandomState(seed), fit), table.positive
+        )
     if not forest.oob_score:
         forest = fit(clone(forest).set_params(bootstrap=True, oob_score=True, verbose=0), table.X, table.y)
     scores = table.out_of_bag_scores(forest)
-    return Validation.of(table.ties, scores) if scores else None
+    return Validation.of(table.ties, scores, table.positive) if scores else None
 
 
 def _parsed_setting(setting: str) -> tuple[str, Any]:

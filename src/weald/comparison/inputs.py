@@ -15,10 +15,11 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils import check_consistent_length, get_tags, indexable
 from sklearn.utils.validation import has_fit_parameter
 
-from weald._base.estimators import TableReader, ValidatedEstimator
+from weald._base.estimators import TableReader
 from weald._base.holdout import HoldOut, Split, allowing_rare_classes
 from weald._base.metrics import Task
 from weald._base.ties import Tie, Ties
+from weald._base.validated import ValidatedEstimator
 from weald._columns.column import DATE
 from weald._columns.inputs import ByRow, TableLike, check_weights, without_nullable_dtypes
 from weald._columns.schema import learn_schema

@@ -9,11 +9,12 @@ from numpy.random import RandomState
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
-from weald._base.estimators import ValidatedEstimator
-from weald._base.metrics import metrics_for, score_each
+from weald._base.metrics import has_rare_class, metrics_for, positive_class, score_each
 from weald._base.ties import Ties
+from weald._base.validated import ValidatedEstimator
 from weald._base.validation import Scores, mean_scores
 from weald._base.weights import for_scoring, truncated
+from weald._caching import cached_property
 from weald._columns.errors import expecting_new_labels
 from weald._columns.inputs import TableLike
 from weald._engine.buffers import Array
@@ -38,6 +39,7 @@ class Refit:
     model: BaseEstimator
     rows: Array  # that it has not seen
     predictions: Array  # for them: rows x 1, or a column for each of the original's classes
+    decided: Array | None = None  # class numbers, where those need not be the likeliest
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,19 @@ class TiedTable:
     def is_plain(self) -> bool:
         """Whether a namesake's out-of-bag score is fair. Its bags never leave a heavy row out."""
         return self.ties.are_none and self.weights is None
+
+    @cached_property
+    def _class_totals(self) -> Array:
+        rows = self.ties.without_copies(np.arange(len(self.y)))
+        return np.bincount(self.targets.values[rows, 0]) if self.targets.n_classes else np.empty(0)
+
+    @property
+    def positive(self) -> int | None:
+        return positive_class(np.unique(self.y), self._class_totals) if len(self._class_totals) == 2 else None
+
+    @property
+    def has_rare_class(self) -> bool:
+        return has_rare_class(self._class_totals)
 
     def fit_arguments(self, model: BaseEstimator, rows: Array | None = None) -> dict[str, Any]:
         rows = np.arange(len(self.y)) if rows is None else rows
@@ -78,14 +93,19 @@ class TiedTable:
                 self.y[training],
                 **self.fit_arguments(model, training),
             )
-            yield Refit(refitted, unseen, _predictions(model, refitted, _safe_indexing(self.X, unseen)))
+            predictions = _predictions(model, refitted, _safe_indexing(self.X, unseen))
+            decided = None
+            if getattr(model, "decision", None) is not None:
+                own = predictions[:, model.classes_.searchsorted(refitted.classes_)]
+                decided = model.classes_.searchsorted(refitted.decide(own))
+            yield Refit(refitted, unseen, predictions, decided)
             if (n_scored := n_scored + len(unseen)) >= _ENOUGH_SCORED_ROWS:
                 return
 
     def scores(self, rows: Array, predictions: Array) -> Scores:
         targets = replace(self.targets, values=self.targets.values[rows])
         weights = None if self.weights is None else for_scoring(self.weights[rows], targets, predictions)
-        metrics = metrics_for("classification" if self.targets.n_classes else "regression")
+        metrics = metrics_for("classification" if self.targets.n_classes else "regression", self.positive)
         return score_each(metrics, targets.values[:, 0], predictions, weights)
 
     def commonest_class_accuracy(self) -> float:

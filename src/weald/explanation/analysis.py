@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from weald._base.estimators import ValidatedEstimator
 from weald._base.metrics import metrics_for, score_each
 from weald._base.parameters import Seed
 from weald._base.ties import Basis, Tie, Ties
+from weald._base.validated import ValidatedEstimator
 from weald._caching import cached_property
 from weald._columns.inputs import ByRow, TableLike, check_target, check_weights, without_nullable_dtypes
 from weald._engine.buffers import Array

@@ -10,9 +10,10 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import _safe_indexing
 
-from weald._base.estimators import TableReader, ValidatedEstimator
+from weald._base.estimators import TableReader
 from weald._base.fingerprints import hash_rows
 from weald._base.ties import Tie
+from weald._base.validated import ValidatedEstimator
 from weald._columns.column import DATE, Column
 from weald._columns.encoding import encode_column
 from weald._columns.errors import expecting_new_labels

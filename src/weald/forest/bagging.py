@@ -179,6 +179,14 @@ class BaseBagging(Convertible, MemberList, Estimator):
             self.__dict__["_joined"] = parts, bagged_members.join_members(self)
         return self._joined[1]
 
+    @property
+    def ensemble_(self) -> TreeEnsemble:
+        """The members as one forest on the whole table."""
+        check_is_fitted(self)
+        if (joined := self._as_forest()) is None:
+            raise AttributeError("Only bagged trees of weald's own make a forest.")
+        return joined
+
     def _for_one_walk(
         self, X: TableLike, metadata: bagged_members.Routed
     ) -> tuple[TreeEnsemble, Matrix] | None:

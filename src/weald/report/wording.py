@@ -22,6 +22,12 @@ _NOT_SHOWN = {"brier", "f1_macro"}
 _SHORT_HEADERS = {"mean_rank": "rank", "fit_seconds": "fit (s)", "predict_seconds": "predict (s)"}
 MOST_COLUMNS_SHOWN = 20
 _MOST_MISTAKES = 15
+SCALES = {
+    "probability": "probability",
+    "target": "the target's unit",
+    "log_odds": "log-odds",
+    "log": "the logarithm of the prediction",
+}
 _BASES = {
     "out-of-bag": "These are the training rows, so each is scored out of bag: "
     "only by the trees that never saw it.",

@@ -12,15 +12,17 @@ from sklearn.utils import check_random_state, column_or_1d
 from weald._base.blending import cross_blend
 from weald._base.calibration import Calibration, enough_rows, fit_calibration, mean_one_weights
 from weald._base.dataset import Dataset
+from weald._base.decisions import DECISION
 from weald._base.ensemble import TreeEnsemble, weighted_sums
-from weald._base.estimators import ProbabilityClassifier, ValidatedEstimator
 from weald._base.holdout import cross_fit
-from weald._base.metrics import METRICS, metrics_for
+from weald._base.metrics import METRICS
 from weald._base.parameters import CLASS_WEIGHT, ClassWeight, Seed, all_or_nothing, check_parameters
 from weald._base.ties import Tie, Ties, find_ties
-from weald._base.validation import Scores, Validation, mean_scores
+from weald._base.validated import ValidatedClassifier
+from weald._base.validation import HeldOutRows
+from weald._columns.features.word_scores import Words
 from weald._columns.inputs import ByRow, TableLike, check_target, check_weights, encode_labels, learn_inputs
-from weald._engine.buffers import Array
+from weald._engine.buffers import Array, Matrix
 from weald._engine.samples import spread_rows
 from weald._engine.targets import Targets
 from weald._rules import BOOLEAN, NONE, array, instance, integer, number, one_of
@@ -49,6 +51,7 @@ _RULES = {
     "votes": one_of("out_of_bag", "in_bag", "held_out"),
     "class_weight": CLASS_WEIGHT,
     "oob_score": BOOLEAN,
+    "decision": DECISION,
 }
 _HISTORY = ("pass", "epoch", "training", "validation")
 _FOLDS, _OOB_FOLDS = 2, 5
@@ -65,9 +68,7 @@ class FitResult:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class WeightedForestClassifier(
-    ProbabilityClassifier, ValidatedEstimator, saved_as="weighted_forest_classifier"
-):
+class WeightedForestClassifier(ValidatedClassifier, saved_as="weighted_forest_classifier"):
     """A forest with a weight for every tree and class, and calibrated probabilities.
 
     Parameters
@@ -94,6 +95,8 @@ class WeightedForestClassifier(
         Each tree keeps its weights for this many classes, and these are trained again.
     class_weight
         Multiplies the sample weights, for the trees and for the probabilities.
+    decision
+        As for `DeepForestClassifier`.
     oob_score
         Also score each row out of bag, with weights and calibration that were learned on other rows.
 
@@ -132,6 +135,7 @@ class WeightedForestClassifier(
     class_weight: ClassWeight = None
     categorical_features: ArrayLike | None = None
     oob_score: bool = False
+    decision: Any = None
     n_jobs: int | None = None
     random_state: Seed = None
     verbose: int = 0
@@ -182,6 +186,7 @@ class WeightedForestClassifier(
         is_fitted = forest.__sklearn_is_fitted__()
         data, ties = self._read_table(forest, X, y, sample_weight, groups, time)
         ties.warn()
+        self._goal(data)
         if is_fitted:
             voting = forests.adopt_voting_forest(forest, data, self.votes, self.n_jobs)
         else:
@@ -200,8 +205,8 @@ class WeightedForestClassifier(
         rows, held_out = self._held_out_predictions(voting, random)
         if self.oob_score:
             self._score_out_of_bag(voting, rows, held_out)
-        later = [] if is_fitted else self._scores_on_later_rows(data, random)
-        self.validation_ = Validation.of(ties, mean_scores(later) if later else _scores(data, rows, held_out))
+        later = None if is_fitted else self._predict_later_rows(data, random)
+        self._validate(data, ties, later or (HeldOutRows(data.take(rows), held_out) if len(rows) else None))
         return self
 
     def _check_parameters(self) -> None:
@@ -299,7 +304,7 @@ class WeightedForestClassifier(
         data, unseen = voting.data, voting.unseen_mask
         turnout = voting.turnout()
         rows = np.flatnonzero(turnout)
-        if not self.oob_score:
+        if not self.oob_score and self.decision is None:
             rows = rows[
                 spread_rows(len(rows), max(_MOST_SCORED_CELLS // data.n_classes, _FEWEST_SCORED_ROWS))
             ]
@@ -331,9 +336,9 @@ class WeightedForestClassifier(
         scored = voting.data.labels[counted], found[counted], voting.votes.has_votes[counted]
         self.oob_score_ = score_out_of_bag(METRICS["accuracy"].score, *scored)
 
-    def _scores_on_later_rows(self, data: Dataset, random: RandomState) -> list[Scores]:
-        """Of smaller copies that learn from earlier rows only."""
-        scores = []
+    def _predict_later_rows(self, data: Dataset, random: RandomState) -> HeldOutRows | None:
+        """By smaller copies that learn from earlier rows only."""
+        predicted = []
         if data.time is not None and data.weights is not None:
             data = data.take(np.flatnonzero(data.weights))
         for split in data.holdout.later_splits():
@@ -341,12 +346,11 @@ class WeightedForestClassifier(
             forest.n_estimators, forest.verbose = max(round(_EARLIER_TREES * forest.n_estimators), 1), 0
             voting = self._grow(forest, data.take(split.train), random)
             ensemble = self._learn(voting, voting.weights, random).ensemble
-            scores.append(later.scores(ensemble.predict(later.X, voting.n_jobs)))
-        return scores
+            predicted.append((split.test, ensemble.predict(later.X, voting.n_jobs)))
+        return HeldOutRows.in_periods(data, predicted)
 
-    def predict_proba(self, X: TableLike) -> Array:
-        X = self._prepare(X)
-        return self.ensemble_.predict(X, self.n_jobs)
+    def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
+        return self.ensemble_.predict(X, n_jobs)
 
     @property
     def n_classes_(self) -> int:
@@ -374,12 +378,6 @@ class WeightedForestClassifier(
         """Those of `forest_`: the weights do not enter."""
         self._check_fitted()
         return self.forest_.feature_importances_
-
-
-def _scores(data: Dataset, rows: Array, predictions: Array) -> Scores:
-    if not len(rows):
-        return {metric.name: np.nan for metric in metrics_for("classification")}
-    return data.take(rows).scores(predictions)
 
 
 def _calibrate(voting: forests.VotingForest, weights: Array, vote_weights: Array) -> Calibration:

@@ -13,10 +13,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from weald._base.dataset import Dataset
-from weald._base.estimators import CLASSES, N_OUTPUTS_FIELD, Estimator, TableEstimator, ValidatedEstimator
+from weald._base.estimators import CLASSES, N_OUTPUTS_FIELD, Estimator, TableEstimator
 from weald._base.holdout import cross_fit
 from weald._base.losses import LOG_LOSS, LOSSES, Loss
 from weald._base.parameters import Seed, all_or_nothing, check_parameters
+from weald._base.validated import ValidatedEstimator
 from weald._columns.features.word_scores import Words
 from weald._columns.inputs import ByRow, TableLike, without_nullable_dtypes
 from weald._columns.preprocessor import UnsuitableTableError
@@ -96,11 +97,6 @@ class Member(TableEstimator):
         return (ClassifierMixin if is_classifier(self) else RegressorMixin).score(
             self, X, without_nullable_dtypes(y), sample_weight
         )
-
-    @property
-    def width(self) -> int:
-        """Of a prediction."""
-        return len(self.classes_) if hasattr(self, "classes_") else self.n_outputs_
 
     @property
     def _loss(self) -> Loss:
@@ -191,6 +187,13 @@ class CrossFitted(Member, saved_as="cross_fitted"):
 
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return self._mean(self.estimators_, X)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """If its estimators have them."""
+        models = [each for each in self.estimators_ if not isinstance(each, np.ndarray)]
+        totals = sum((each.feature_importances_ for each in models), np.zeros(self.n_table_columns))
+        return self.by_users_column(totals / (totals.sum() or 1.0))
 
     def _mean(self, models: list[BaseEstimator | Array], X: Matrix) -> Array:
         X, totals = X.astype(np.float64), np.zeros((X.shape[0], len(self.prior_)))

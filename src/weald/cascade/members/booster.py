@@ -10,12 +10,12 @@ from weald._columns.preprocessor import UnsuitableTableError
 from weald._engine.boosting import QUICKEST_RATE
 from weald._engine.buffers import Array
 from weald.boosting.selection import choose_features, unchosen_features
-from weald.boosting.training import BoostedModel, Folds, Settings, Trainer
+from weald.boosting.training import BoostedEstimator, Folds, Settings, Trainer
 from weald.cascade.members.base import FEWEST_FOLDS, Member, require_two_rows
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CrossFittedBooster(Settings, BoostedModel, Member, saved_as="booster"):
+class CrossFittedBooster(Settings, BoostedEstimator, Member, saved_as="booster"):
     """The mean of a booster for each fold, which leaves it out. The folds choose one length for all."""
 
     n_folds: int = 5

@@ -106,4 +106,4 @@ class ForestMember(TreeMember, saved_as="forest_member"):
 
     @property
     def feature_importances_(self) -> Array:
-        return self._by_users_column(self.ensemble_.feature_importances())
+        return self.by_users_column(self.ensemble_.feature_importances())

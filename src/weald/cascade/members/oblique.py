@@ -155,6 +155,19 @@ class ObliqueForest(TreeMember):
         )
         return sum(means, np.zeros(1)) / len(self.projections_)
 
+    @property
+    def feature_importances_(self) -> Array:
+        """A new column's is divided among its terms, by the size of their weights."""
+        totals, sources = np.zeros(self.n_table_columns), self.preprocessor_.sources
+        for each in self.projections_:
+            own, sizes = each.ensemble.feature_importances(), np.abs(each.weights)
+            parts = own[-len(sizes) :, None] * sizes / sizes.sum(axis=1, keepdims=True).clip(1e-30)
+            if each.terms is None:
+                totals += own[: len(totals)] + np.bincount(sources, parts.sum(axis=0), len(totals))
+            else:
+                totals += np.bincount(sources[each.terms].ravel(), parts.ravel(), len(totals))
+        return self.by_users_column(totals / (totals.sum() or 1.0))
+
     def _set_aside(self, data: Dataset, count: int, random: RandomState) -> Array:
         """For each projection, a mask of the rows that neither it nor its trees may see."""
         return np.empty((count, 0), bool)
