@@ -74,6 +74,17 @@ def positive_class(classes: Any, totals: np.ndarray) -> int | None:
     return int(not 0 < totals[0] < (_RARE if are_ordered else _FEWER) * totals.sum())
 
 
+def what_is_caught(label: Any, share: float, scores: Any) -> list[str]:
+    """For a rare class that `share` of the rows have. `scores` are by name."""
+    top = f"The tenth of the rows that rank highest holds {min(scores['lift'] * TOP, 1):.0%} of them"
+    ranking = f"average precision {scores['average_precision']:.3f}, ROC AUC {scores['roc_auc']:.3f}"
+    recall, precision = scores["recall"], scores["precision"]
+    caught = f"The model catches {recall:.0%} of them, and {precision:.0%} of its flags are right."
+    if not recall:
+        caught = "At its threshold the model catches none of them."
+    return [f"{label!r} is rare: {share:.1%} of the rows. {top} ({ranking}).", caught]
+
+
 def _hits(truth: np.ndarray, predicted: np.ndarray, weights: Weights) -> np.ndarray:
     return truth == predicted if weights is None else weights * (truth == predicted)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 
 from weald._base.dataset import Dataset
 from weald._base.decisions import Decision, cross_decide, read_decision
@@ -137,11 +137,12 @@ class ValidatedClassifier(Classifier, ValidatedEstimator):
         positive = self._positive()
         return 0.5 if self.decision_ is None else self.decision_.threshold(positive)
 
+    def choose(self, proba: Array) -> Array:
+        """The numbers of the classes that `predict` gives for these probabilities."""
+        return proba.argmax(axis=1) if self.decision_ is None else self.decision_.choose(proba)
+
     def decide(self, proba: Array) -> Array:
-        """The classes that `predict` gives for these probabilities."""
-        return self.classes_.take(
-            proba.argmax(axis=1) if self.decision_ is None else self.decision_.choose(proba)
-        )
+        return self.classes_.take(self.choose(proba))
 
     def predict_proba(self, X: TableLike) -> Array:
         """Rows x classes."""
@@ -152,3 +153,11 @@ class ValidatedClassifier(Classifier, ValidatedEstimator):
 
     def predict(self, X: TableLike) -> Array:
         return self.decide(self.predict_proba(X))
+
+
+def positive_of(model: BaseEstimator, classes: list[Any], truth: Array) -> int | None:
+    """Of any model with two classes: as in its fit if it knows, and else by these class numbers."""
+    if len(classes) != 2:
+        return None
+    known = model.validation_.positive if isinstance(model, ValidatedEstimator) else None
+    return positive_class(classes, np.bincount(truth, minlength=2)) if known is None else known

@@ -16,7 +16,7 @@ def count_background_rows(n_columns: int) -> int:
     return int(np.clip(2 ** np.floor(np.log2(_PREDICTIONS_A_ROW / n_columns)), 16, 128))
 
 
-def make_background(X: Matrix, scaling: Scaling | None) -> Array | None:
+def make_background(X: Matrix, scaling: Scaling | None, count: int = 0) -> Array | None:
     """Each column has its evenly spaced quantiles, in an order that keeps the columns' rank correlations.
 
     That order is of random mixtures of all rows' ranks, so that no row is copied. A sparse table has none.
@@ -25,7 +25,7 @@ def make_background(X: Matrix, scaling: Scaling | None) -> Array | None:
         return None
     sample, random = X[spread_rows(len(X), _SAMPLED_ROWS)].T, np.random.default_rng(0)
     n_rows = sample.shape[1]
-    count = max(min(count_background_rows(len(sample)), n_rows // _ROWS_A_MADE_UP_ROW), 1)
+    count = count or max(min(count_background_rows(len(sample)), n_rows // _ROWS_A_MADE_UP_ROW), 1)
     mixtures = random.standard_normal((count, n_rows))
     places, background = (
         ((np.arange(count) + 0.5) * n_rows / count).astype(int),

@@ -258,7 +258,8 @@ class BaseDeepForest(ValidatedEstimator):
         )
 
     def _stages(self, X: Matrix, words: Words, levels: list[Level], n_jobs: int | None) -> Iterator[Array]:
-        return map(ForwardPass(X, words, n_jobs).through, levels)
+        forward = ForwardPass(X, words, n_jobs)
+        return (forward.through(level, level is levels[-1]) for level in levels)
 
     def _staged_predictions(self, X: TableLike) -> Iterator[Array]:
         return (

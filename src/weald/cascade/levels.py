@@ -83,13 +83,20 @@ class ForwardPass:
         self.rows = np.arange(X.shape[0])  # that have not left
         self.last: tuple[Level, Array, Array] | None = None  # a level, and its predictions for them
 
-    def through(self, level: Level) -> Array:
-        """Take the rows through the next level. The array returned is reused by the next call."""
+    def through(self, level: Level, is_last: bool = False) -> Array:
+        """Take the rows through the next level. The array returned is reused by the next call.
+
+        Members without weight serve only the level after theirs, so the last level does not ask them.
+        """
         X, words = (self._X, self._words) if self.last is None else (self._next_table(*self.last), None)
         if len(self.rows):
-            self.past(
-                level, np.stack([member.predict_rows(X, words, self._n_jobs) for member in level.members])
-            )
+            asked = [
+                member.predict_rows(X, words, self._n_jobs)
+                if weight or not is_last
+                else np.zeros((len(self.rows), member.width))
+                for member, weight in zip(level.members, level.member_weights, strict=True)
+            ]
+            self.past(level, np.array(asked))
         return self.predictions
 
     def past(self, level: Level, by_member: Array) -> None:

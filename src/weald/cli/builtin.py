@@ -127,6 +127,8 @@ def _use_fitted(forest: "BaseEstimator", X: Any) -> None:
     _predict(forest, X)
     forest.decision_path(X)
     _ = forest.feature_importances_
+    if forest.n_outputs_ == 1:
+        weald.shap_values(forest, X[:1])
 
 
 def _use_model(name: str, task: options.Task) -> None:

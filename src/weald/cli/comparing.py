@@ -27,7 +27,10 @@ def compare(
     models: Annotated[list[str] | None, Option(metavar="NAMES", help=_MODELS_HELP)] = None,
     output: Annotated[Path | None, options.output("REPORT.html", "Also write a page with plots.")] = None,
     task: options.ChosenTask = None,
-    metric: Annotated[str | None, Option(metavar="NAME", help="By default, accuracy or r2.")] = None,
+    metric: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Default: r2, accuracy, or for a rare class average_precision."),
+    ] = None,
     folds: Annotated[int, Option(min=2, metavar="N", help="Folds of each table.")] = 5,
     repeats: Annotated[int, Option(min=1, metavar="N", help="How often the folds are drawn.")] = 1,
     ordered: Annotated[

@@ -14,11 +14,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import weald
-from weald._text import counted, listed
 from weald.cli import options
-from weald.cli.console import note, show, with_flags
+from weald.cli.console import note, show
+from weald.cli.fit_summary import fit_facts, fit_summary
 from weald.cli.paths import check_output
-from weald.evaluation.models import MODELS, SHARDED_MODELS, TEXT_MODELS, has_out_of_bag_rows, make_model
+from weald.evaluation.models import (
+    DECIDING_MODELS,
+    MODELS,
+    SHARDED_MODELS,
+    TEXT_MODELS,
+    has_out_of_bag_rows,
+    make_model,
+)
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -45,6 +52,10 @@ def fit(
     ] = None,
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="A deep forest's fit ends within this time.")
+    ] = None,
+    decision: Annotated[
+        str | None,
+        Option(metavar="GOAL", help="Choose thresholds for a metric, such as f1, or for costs: fn=20,fp=1."),
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -84,6 +95,9 @@ def fit(
         if value is not None:
             _require_model(flag, model, ["deep"])
             parameters[flag.replace("-", "_")] = value
+    if decision is not None:
+        _require_model("decision", model, DECIDING_MODELS)
+        parameters["decision"] = _parsed_setting(f"decision={decision}")[1]
     if text:
         _require_model("text", model, TEXT_MODELS)
     in_shards = may_be_huge and model in SHARDED_MODELS
@@ -114,6 +128,8 @@ def fit(
             row_columns=row_columns,
             sample=sample,
         )
+        if decision is not None and data.task == "regression":
+            raise ValueError(f"--decision chooses among classes, but {target} holds numbers.")
         tied = None if folder else _tied_table(data)
         estimator = make_model(model, data.task, random_state=seed, n_jobs=jobs)
         columns: dict[str, Any] = {"categorical_features": data.label_columns() or None}
@@ -126,7 +142,7 @@ def fit(
             fit_on(estimator, data.X, data.y, **tied.fit_arguments(estimator))
         elif folder:
             folder.fit(estimator, data, target, rows_per_tree)
-        facts = _fit_facts(data, estimator, perf_counter() - began)
+        facts = fit_facts(data, estimator, perf_counter() - began)
         validation = getattr(estimator, "validation_", None)
         if tied and validation is None and parameters.get("oob_score") is not False:
             validation = _forest_validation(estimator, tied, fit_on, seed)
@@ -140,8 +156,12 @@ def fit(
     if validation is not None and not math.isnan(validation.scores[facts["metric"]]):
         facts |= {"basis": validation.basis, "scores": validation.scores}
         facts["oob_score"] = validation.scores[facts["metric"]]
+        if validation.positive is not None:
+            facts["positive_class"] = facts["classes"][validation.positive]
+            facts["threshold"] = getattr(estimator, "threshold_", 0.5)
+    facts["decision"] = getattr(estimator, "decision", None)
     facts |= {"target": target, "model": model, "output": str(output)}
-    show(_fit_summary(facts, data, tied), facts, as_json)
+    show(fit_summary(facts, data, tied), facts, as_json)
 
 
 def _require_model(flag: str, model: str, able: Sequence[str]) -> None:
@@ -204,76 +224,3 @@ def _configure(estimator: "BaseEstimator", parameters: dict[str, Any], table: "T
     can_score = keeps_ties and has_out_of_bag_rows(estimator)
     ours = {"verbose": int(sys.stderr.isatty()), "oob_score": can_score}
     estimator.set_params(**{name: ours[name] for name in ours.keys() & known.keys() - parameters.keys()})
-
-
-def _fit_facts(data: "TrainingTable", estimator: "BaseEstimator", seconds: float) -> dict[str, Any]:
-    """The object that --json prints."""
-    from weald._base.metrics import metrics_for
-
-    classifies = data.task == "classification"
-    facts = {
-        "task": data.task,
-        "rows": data.n_rows,
-        "columns": list(data.X.columns),
-        "left_out_columns": data.left_out,
-        "rows_without_target": data.n_without_target,
-        "classes": estimator.classes_.tolist() if classifies else None,
-        "metric": metrics_for(data.task)[0].name,
-        "basis": None,
-        "scores": None,
-        "oob_score": None,
-        "oob_from_twin": False,
-        "baseline": data.target_counts.max() / data.n_rows if classifies else 0.0,
-        "fit_seconds": seconds,
-    }
-    if hasattr(estimator, "rows_per_tree_"):
-        facts["rows_per_tree"] = estimator.rows_per_tree_
-    if hasattr(estimator, "level_scores_"):
-        facts |= {"level_scores": estimator.level_scores_.tolist(), "levels": estimator.n_levels_}
-    return facts
-
-
-def _tie_lines(table: "TiedTable") -> list[str]:
-    lines = [with_flags(line) for line in table.ties.findings()]
-    if table.ties.copies is not None:
-        n_copies = int((table.ties.copies.counts == 0).sum())
-        lines.append(
-            f"{n_copies:,} rows are copies of others. They are held out with those, and scored once."
-        )
-    return lines
-
-
-def _fit_summary(facts: dict[str, Any], data: "TrainingTable", tied: "TiedTable | None") -> list[str]:
-    from weald._base.validation import BASES
-
-    values = data.target_counts.index
-    if classes := facts["classes"]:
-        found, other = f"{counted(len(classes), 'class')} ({listed(classes)})", "regression"
-        metric, guess = facts["metric"], "the commonest class"
-    else:
-        found, other = f"numbers from {values.min():.6g} to {values.max():.6g}", "classification"
-        found += f", in {unit}" if (unit := data.target_spelling.unit) else ""
-        metric, guess = facts["metric"].upper(), "the mean"
-    could_be_either = values.dtype.kind in "if" and len(classes or ()) != 2
-    doubt = f" If that is wrong, pass --task {other}." if could_be_either else ""
-    lines = [
-        f"Task: {data.task}. {facts['target']} holds {found}.{doubt}",
-        *data.omissions(),
-        *(_tie_lines(tied) if tied else ()),
-        f"Fitted {facts['model']} on {counted(facts['rows'], 'row')} and "
-        f"{counted(len(facts['columns']), 'column')} in {facts['fit_seconds']:.2f} s.",
-    ]
-    if n_rows := facts.get("rows_per_tree"):
-        drawn = f"a random {counted(n_rows, 'row')}" if n_rows < facts["rows"] else "the whole table"
-        lines.append(f"Each tree drew from {drawn}. For a score, run weald evaluate on held-out rows.")
-    if scores := facts.get("level_scores"):
-        each = ", ".join(f"{score:.4f}" for score in scores)
-        lines.append(f"Kept {facts['levels']} of {counted(len(scores), 'level')}, which scored {each}.")
-    if facts["oob_score"] is not None:
-        is_out_of_bag = tied and tied.is_plain and facts["model"] not in ("boosted", "deep")
-        copy = " of a bootstrapped copy" if is_out_of_bag and facts["oob_from_twin"] else ""
-        baseline = f"always guessing {guess} gives {facts['baseline']:.4f}"
-        kind = "Out-of-bag" if is_out_of_bag else "Held-out"
-        lines.append(f"{kind} {metric}{copy}: {facts['oob_score']:.4f} ({baseline}).")
-        lines.append(f"That is its score {BASES[facts['basis']]}.")
-    return [*lines, f"Saved {facts['output']}."]

@@ -24,6 +24,13 @@ def predict(
     table: options.TablePath,
     output: Annotated[Path | None, options.output("OUT.csv", "Instead of standard output.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    reasons: Annotated[
+        int, Option(min=0, metavar="N", help="Add the N columns that move each prediction most.")
+    ] = 0,
+    interval: Annotated[
+        float | None,
+        Option(metavar="COVERAGE", help="Add bounds that hold this share of values, such as 0.9."),
+    ] = None,
     ids: Annotated[list[str] | None, options.column("--id", "Copy this column to the output.")] = None,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,
@@ -32,6 +39,7 @@ def predict(
 ) -> None:
     """Predict each row of a table. Columns are matched by name."""
     from weald.cli.output import write_predictions
+    from weald.explanation.answers import Answers
     from weald.io.saved import SavedModel
 
     output = None if str(output) == "-" else output
@@ -41,14 +49,14 @@ def predict(
     saved = SavedModel.load(model, 1 if scheduler else jobs)  # each thread of a worker has its own rows
     if proba and not hasattr(saved.estimator, "predict_proba"):
         raise ValueError(f"{model} predicts numbers, so it has no probabilities. Leave out --proba.")
-    ids = list(dict.fromkeys(ids or ()))
+    ids, answer = list(dict.fromkeys(ids or ())), Answers(saved.estimator, proba, interval, reasons)
     with options.connected(scheduler) as client:
         if client:
             from weald.dask.folders import Folder
 
-            pieces = Folder(table, reading, client).predictions(saved, ids, proba)
+            pieces = Folder(table, reading, client).predictions(saved, ids, answer)
         else:
-            pieces = saved.predictions(table, reading, ids, proba)
+            pieces = saved.predictions(table, reading, ids, answer)
         write_predictions(pieces, output, as_json)
 
 
@@ -58,23 +66,33 @@ def evaluate(
     model: options.ModelPath,
     table: options.TablePath,
     target: options.KnownTarget = None,
+    metric: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Also score by this scikit-learn scorer.")
+    ] = None,
     weight: options.Weight = None,
     jobs: options.Jobs = -1,
     as_json: options.AsJson = False,
     reading: "ReadOptions",
 ) -> None:
     """Score a model on a table that it was not trained on."""
+    from weald._base.metrics import find_metric, what_is_caught
     from weald.io.row_columns import RowColumns
     from weald.io.saved import SavedModel
 
     saved = SavedModel.load(model, jobs)
+    others = [find_metric(name, saved.task) for name in metric or ()]
     X, y, by_row = saved.read_labelled(table, target, reading, note, RowColumns(weight=weight))
     if overlap := saved.overlap(X, y):
         note(f"Warning: {overlap}, so these scores flatter it.")
-    scores = saved.scores(X, y, by_row.weights)
-    lines = [f"{name:<18} {score:.4f}" for name, score in scores.items()]
-    heading = f"Scores of {model} on {counted(len(y), 'row')}:"
-    show([heading, *lines], {"task": saved.task, "rows": len(y), **scores}, as_json)
+    scores, positive, rare_share = saved.scores(X, y, by_row.weights, others)
+    lines = [] if rare_share is None else what_is_caught(positive, rare_share, scores)
+    lines += [f"Scores of {model} on {counted(len(y), 'row')}:"]
+    lines += [f"{name:<18} {score:.4f}" for name, score in scores.items()]
+    facts = {"task": saved.task, "rows": len(y), **scores}
+    if positive is not None:
+        facts["positive_class"] = positive
+        lines.append(f"Precision, recall, f1 and lift are of {positive!r}.")
+    show(lines, facts, as_json)
 
 
 @options.reads_tables

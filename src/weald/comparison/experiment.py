@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from numbers import Integral
@@ -21,7 +21,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from weald._base.holdout import Split
-from weald._base.metrics import Metric, Scorer, find_metric, metrics_for, score_each
+from weald._base.metrics import Metric, Scorer, find_metric, has_rare_class, metrics_for, score_each
 from weald._base.ties import Tie
 from weald._columns.errors import expecting_new_labels
 from weald._columns.inputs import ByRow
@@ -80,8 +80,8 @@ def compare(
     inner_cv : int
         Folds inside a training fold, on which a grid's setting is chosen.
     metric : str or scorer, optional
-        The score that tuning and the verdict go by: ``accuracy`` or ``r2`` unless given. A scikit-learn
-        scorer, or its name, is scored beside the usual metrics.
+        The score that tuning and the verdict go by: by default ``r2``, ``accuracy``, or with a rare class
+        ``average_precision``. A scikit-learn scorer, or its name, is scored beside the usual metrics.
     level : float
         The accepted chance of calling equal models different.
     n_jobs : int, optional
@@ -99,16 +99,23 @@ def compare(
     checked, task = inputs.checked_models(models, random_state)
     judged_by, named = find_metric(metric, task), inputs.named_datasets(datasets)
     for name, model in checked.items():
-        has_probabilities = any(hasattr(candidate, "predict_proba") for candidate in model.candidates)
-        if judged_by.needs_probabilities and not (has_probabilities or judged_by.scorer):
+        if judged_by.needs_probabilities and not (_has_probabilities(model) or judged_by.scorer):
             raise ValueError(f"{metric} needs probabilities, but model {name!r} has no predict_proba.")
     trials = _trials(checked, named, splitter, judged_by)
+    is_rare = all(has_rare_class(trial.data.class_totals) for trial in trials.values())
+    if metric is None and is_rare and all(map(_has_probabilities, checked.values())):
+        judged_by = metrics_for(task, is_rare=True)[0]
+        trials = {key: replace(trial, metric=judged_by) for key, trial in trials.items()}
     paths = {} if results_dir is None else _paths(Path(results_dir).expanduser(), trials, checked, judged_by)
     scores, failures, tuning = _collected(trials, _run(trials, paths, n_jobs, progress), judged_by)
     bases = {key[0]: trial.data.ties.basis for key, trial in trials.items() if isinstance(cv, Integral)}
     return Comparison(
-        scores, failures, tuning, tuple(checked), tuple(named), task, judged_by.name, level, bases
+        scores, failures, tuning, tuple(checked), tuple(named), task, judged_by.name, level, bases, is_rare
     )
+
+
+def _has_probabilities(model: Model) -> bool:
+    return any(hasattr(candidate, "predict_proba") for candidate in model.candidates)
 
 
 @dataclass
@@ -245,9 +252,10 @@ def _fit_and_score(
     scores = {"fit_seconds": fitted - start, "predict_seconds": perf_counter() - fitted}
     scores["cpu_seconds"] = process_time() - cpu_start
 
-    metrics, truth = metrics_for(metric.task), data.encoded(y_test)
+    metrics, truth = metrics_for(metric.task, data.positive), data.encoded(y_test)
     if metric.scorer and data.y.dtype.kind in "OUS" and metric.name in get_scorer_names():
-        metrics.append(metric)  # "f1" and its like know no positive class among text, so they get numbers
+        # "jaccard" and its like know no positive class among text, so they get numbers.
+        metrics.append(replace(metric, positive=data.positive))
     elif metric.scorer:
         weighted = {} if weights is None else {"sample_weight": weights}
         scores[metric.name] = float(metric.scorer(estimator, features(split.test), y_test, **weighted))

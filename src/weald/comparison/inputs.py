@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from weald._base.estimators import TableReader
 from weald._base.holdout import HoldOut, Split, allowing_rare_classes
-from weald._base.metrics import Task
+from weald._base.metrics import Task, positive_class
 from weald._base.ties import Tie, Ties
 from weald._base.validated import ValidatedEstimator
 from weald._columns.column import DATE
@@ -41,6 +41,14 @@ class LabelledTable:
     ties: Ties
     holdout: HoldOut
     is_settled: bool  # else our own models look for ties in each training fold
+
+    @property
+    def class_totals(self) -> np.ndarray:
+        return np.empty(0) if self.classes is None else np.bincount(self.holdout.strata)
+
+    @property
+    def positive(self) -> int | None:
+        return None if self.classes is None else positive_class(self.classes, self.class_totals)
 
     def fit_arguments(self, estimator: BaseEstimator, rows: np.ndarray) -> dict[str, Any]:
         """The weights and ties of some rows, as far as the estimator's `fit` takes them."""

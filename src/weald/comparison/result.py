@@ -43,6 +43,7 @@ class Comparison(Report, wording.ComparisonData):
     metric: str
     level: float
     validation_bases: dict[str, Basis] = field(default_factory=dict)
+    has_rare_class: bool = False  # in every data set
 
     def by(self, metric: str | Scorer) -> "Comparison":
         """The same scores, judged by another metric. A scorer must be the one that `compare` was given."""

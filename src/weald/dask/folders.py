@@ -17,7 +17,7 @@ from weald.dask.cluster import Payload, in_order, new_key, place
 from weald.dask.partitions import Part, lazily
 from weald.dask.shards import check_forest, fit_on_shards
 from weald.forest.forests import BaseForest
-from weald.io.saved import NewLabels, SavedModel, warn_of
+from weald.io.saved import Answer, NewLabels, SavedModel, warn_of
 from weald.io.tables.base import ReadOptions, RowGroupRange
 from weald.io.tables.reading import read_row_groups, split_table
 from weald.io.training import (
@@ -96,9 +96,9 @@ class Folder:
         sample.n_rows, sample.target_counts = sum(sizes), counts.set_axis(labels)
         sample.n_without_target = self.n_rows - sample.n_rows
 
-    def predictions(self, saved: SavedModel, ids: Sequence[str], proba: bool) -> Iterator[pa.Table]:
+    def predictions(self, saved: SavedModel, ids: Sequence[str], answer: Answer) -> Iterator[pa.Table]:
         """`SavedModel.predictions`, made by the workers. Their warnings are given here."""
-        predict = partial(saved.predict_rows, self.path, self.reading, ids, proba)
+        predict = partial(saved.predict_rows, self.path, self.reading, ids, answer)
 
         def on_worker(row_range: RowGroupRange) -> tuple[list[pa.Table], NewLabels]:
             found: NewLabels = {}

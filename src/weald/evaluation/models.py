@@ -18,6 +18,7 @@ MODELS = {
     "deep": ("cascade.estimators:DeepForestClassifier", "cascade.estimators:DeepForestRegressor"),
 }
 SHARDED_MODELS = ("forest", "extra-trees")  # the others need their table in memory
+DECIDING_MODELS = ("weighted", "boosted", "deep")  # choose thresholds
 TEXT_MODELS = ("boosted", "deep")  # learn from the words of free text
 
 

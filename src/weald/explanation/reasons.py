@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random import RandomState
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_random_state
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from weald._base.estimators import Estimator
 from weald._base.parameters import Seed
 from weald._caching import cached_property
-from weald._columns.background import count_background_rows
+from weald._columns.background import count_background_rows, make_background
 from weald._columns.inference import as_frame
 from weald._columns.inputs import TableLike
 from weald._columns.names import in_model_order
@@ -23,9 +24,11 @@ from weald._engine.samples import spread_rows
 from weald._text import counted, listed
 from weald.explanation.exact_shap import exact_scale, exact_shap
 from weald.explanation.mixing import ReadTable
-from weald.explanation.sampled_shap import sampled_shap
+from weald.explanation.sampled_shap import count_repeats, sampled_shap
 from weald.forest.importance import column_names
-from weald.report.wording import SCALES
+from weald.report.findings import SCALES
+
+ROUGH_PATHS = 16
 
 _MOST_BACKGROUND_ROWS = 256
 
@@ -147,18 +150,32 @@ def shap_values(
         hint = "weald.from_sklearn converts scikit-learn's trees and forests."
         raise TypeError(f"shap_values needs a weald classifier or regressor, not {model!r}. {hint}")
     check_is_fitted(model)
-    classifies = is_classifier(model)
-    if classifies and getattr(model, "n_outputs_", 1) > 1:
+    if is_classifier(model) and getattr(model, "n_outputs_", 1) > 1:
         raise ValueError("SHAP values of a classifier need a model with one output.")
-    table, scale = ReadTable.of(model, X), exact_scale(model) if background is None else None
-    if scale:
-        values, bases = exact_shap(table)
-        errors = np.broadcast_to(0.0, values.shape)
-    else:
-        with budget.reporting("Sampling SHAP values", progress):
-            values, bases, errors = sampled_shap(
-                table, _background(table, background), check_random_state(random_state)
-            )
+    table = ReadTable.of(model, X)
+    if background is None and exact_scale(model):
+        return _result(table, X, *exact_shap(table))
+    others, random = _background(table, background), check_random_state(random_state)
+    with budget.reporting("Sampling SHAP values", progress):
+        return _result(table, X, *sampled_shap(table, others, count_repeats(*others.cells.shape), random))
+
+
+def rough_shap_values(model: BaseEstimator, X: TableLike, random: RandomState) -> ShapValues:
+    """For a summary, which gains more from many rows than from precise ones."""
+    background = getattr(model, "background_", None)
+    if background is None or exact_scale(model) or len(background) < ROUGH_PATHS:
+        return shap_values(model, X, progress=False, random_state=random)
+    table, fewer = ReadTable.of(model, X), make_background(background, None, ROUGH_PATHS)
+    assert fewer is not None
+    return _result(table, X, *sampled_shap(table, ReadTable.of_numbers(model, fewer), 1, random))
+
+
+def _result(
+    table: ReadTable, X: TableLike, values: Array, bases: Array, errors: Array | None = None
+) -> ShapValues:
+    model, classifies, is_exact = table.model, is_classifier(table.model), errors is None
+    scale = exact_scale(model) if is_exact else None
+    errors = np.broadcast_to(0.0, values.shape) if errors is None else errors
     if not classifies and len(bases) == 1:
         values, bases, errors = values[..., 0], bases[0], errors[..., 0]
     positive = getattr(getattr(model, "validation_", None), "positive", None)
@@ -169,7 +186,7 @@ def shap_values(
         feature_names=list(getattr(model, "non_string_names_", ())) or column_names(model, values.shape[1]),
         classes=model.classes_.tolist() if classifies else [],
         scale=scale or ("probability" if classifies else "target"),
-        is_exact=bool(scale),
+        is_exact=is_exact,
         X=in_model_order(model, X),
         numbers=table.cells,
         positive=1 if positive is None else positive,

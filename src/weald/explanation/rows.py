@@ -14,6 +14,7 @@ from weald._base.estimators import TableReader
 from weald._base.fingerprints import hash_rows
 from weald._base.ties import Tie
 from weald._base.validated import ValidatedEstimator
+from weald._caching import cached_property
 from weald._columns.column import DATE, Column
 from weald._columns.encoding import encode_column
 from weald._columns.errors import expecting_new_labels
@@ -23,6 +24,7 @@ from weald._columns.names import in_model_order
 from weald._engine.buffers import Array, Matrix
 from weald._engine.predict import mask_of_rows
 from weald.evaluation.refits import Refit, TiedTable
+from weald.explanation.mixing import ReadTable, ask, makes_features
 from weald.forest.forests import BaseForest
 from weald.forest.importance import encode_truth
 
@@ -64,27 +66,38 @@ class Predictor:
             column = learn_column(str(cells.name), cells, as_sklearn=True)
         return column, encode_column(column, cells)
 
+    @cached_property
+    def _read(self) -> ReadTable | None:
+        if issparse(self.X) or not makes_features(self.model):
+            return None
+        with expecting_new_labels():
+            return ReadTable.of(self.model, self.X)
+
     def predict(self, rows: Array) -> Array:
         """Rows x classes, or rows x 1."""
-        return self._ask(self.rows(rows))
+        return ask(self.model, self.rows(rows)) if self._read is None else self._read.take(rows).predict()
 
-    def predict_permuted(self, rows: Array, columns: Sequence[int], indices: Array) -> Array:
-        """Repeats x rows x width. `indices` is repeats x rows: where `columns` come from."""
-        X, taken = self.rows(np.tile(rows, len(indices))), indices.ravel()
+    def predict_permuted(self, rows: Array, groups: Sequence[Sequence[int]], indices: Array) -> Array:
+        """Groups x repeats x rows x width. `indices` is repeats x rows: where a group's columns come from."""
+        rows, taken = np.tile(rows, len(indices)), indices.ravel()
+        masks = np.array([np.isin(np.arange(self.n_columns), columns) for columns in groups])
+        if self._read is None:
+            predictions = np.array([ask(self.model, self._swapped(rows, mask, taken)) for mask in masks])
+        else:
+            sources = np.where(masks[:, None], taken[:, None], rows[:, None])
+            predictions = self._read.mixed(sources.reshape(-1, self.n_columns)).predict()
+        return predictions.reshape(len(groups), *indices.shape, -1)
+
+    def _swapped(self, rows: Array, mask: Array, taken: Array) -> TableLike:
+        X, columns = self.rows(rows), np.flatnonzero(mask)
         if is_frame(X):
-            for position in columns:
+            for position in columns.tolist():
                 X.isetitem(position, self.X.iloc[:, position].array.take(taken))
         elif issparse(X):
-            swapped = np.isin(np.arange(self.n_columns), columns)
-            X = (X.multiply(~swapped) + self.X[taken].multiply(swapped)).tocsr()
+            X = (X.multiply(~mask) + self.X[taken].multiply(mask)).tocsr()
         else:
             X[:, columns] = self.X[taken[:, None], columns]
-        return self._ask(X).reshape(*indices.shape, -1)
-
-    @expecting_new_labels()
-    def _ask(self, X: TableLike) -> Array:
-        predictions = self.model.predict_proba(X) if is_classifier(self.model) else self.model.predict(X)
-        return np.asarray(predictions, np.float64).reshape(X.shape[0], -1)
+        return X
 
 
 def as_dates(column: Column, counts: Array) -> pd.DatetimeIndex:

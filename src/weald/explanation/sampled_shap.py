@@ -27,11 +27,11 @@ def count_repeats(n_background_rows: int, n_columns: int) -> int:
 
 
 class _Paths:
-    def __init__(self, background: ReadTable, random: RandomState) -> None:
+    def __init__(self, background: ReadTable, n_repeats: int, random: RandomState) -> None:
         """Every other order is the reverse of the one before, which is exact for pairs of columns."""
         n_rows, n_columns = background.cells.shape
         self.background, self.at_start = background, background.predict()
-        self.starts = np.arange(n_rows).repeat(count_repeats(n_rows, n_columns))
+        self.starts = np.arange(n_rows).repeat(n_repeats)
         self.orders = np.array([random.permutation(n_columns) for _ in self.starts])
         self.orders[1::2] = self.orders[:-1:2, ::-1]
         self._places = self.orders.argsort(axis=1)
@@ -64,7 +64,7 @@ class _Paths:
         by that value. Where they are few, the pairs of paths are compared instead.
         """
         (n_rows, _, n_columns, width), count = changes.shape, len(self.background)
-        if count < _FEWEST_PATHS:
+        if count < _FEWEST_PATHS and len(self.starts) > count:
             pairs = changes.reshape(n_rows, count, -1, 2, n_columns, width).mean(axis=(1, 3))
             return pairs.std(axis=1, ddof=1) / pairs.shape[1] ** 0.5
         means = changes.reshape(n_rows, count, -1, n_columns, width).mean(axis=2)
@@ -73,9 +73,11 @@ class _Paths:
         return np.sqrt((gaps**2).mean(axis=1) / (2 * count))
 
 
-def sampled_shap(table: ReadTable, background: ReadTable, random: RandomState) -> tuple[Array, Array, Array]:
+def sampled_shap(
+    table: ReadTable, background: ReadTable, n_repeats: int, random: RandomState
+) -> tuple[Array, Array, Array]:
     """Rows x columns x classes or outputs, the base values, and the first's standard errors."""
-    paths = _Paths(background, random)
+    paths = _Paths(background, n_repeats, random)
     values, errors = np.empty((2, len(table), table.cells.shape[1], paths.at_start.shape[1]))
     size = max(_STEPS_AT_ONCE // paths.orders.size, 1)
     for first in range(0, len(table), size):

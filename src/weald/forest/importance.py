@@ -40,6 +40,7 @@ class Importances:
     scoring: str
     n_rows: int
     basis: str  # which rows, in a word or two
+    is_expected: bool = False  # the loss is against the model's own predictions, not the targets
 
     @property
     def importances_mean(self) -> Array:
@@ -56,7 +57,7 @@ class Importances:
 
     @property
     def measure(self) -> str:
-        return _LOSSES[self.scoring]
+        return _LOSSES[self.scoring] + (" that the model expects" if self.is_expected else "")
 
     def to_frame(self) -> "pd.DataFrame":
         """A row a column, the most important first."""

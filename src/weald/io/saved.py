@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from weald._base.fingerprints import hash_rows
-from weald._base.metrics import Task, metrics_for, score_each
+from weald._base.metrics import Metric, Task, has_rare_class, metrics_for, score_each
+from weald._base.validated import ValidatedClassifier, positive_of
 from weald._base.validation import Validation
 from weald._columns.column import CATEGORY, NUMBER, PERCENT, TEXT, UNKNOWN_SPELLING, Column, Spelling
 from weald._columns.encoding import check_fractions, encode_column, new_labels
@@ -36,12 +38,19 @@ from weald.io.training import (
     refuse_infinities,
 )
 
+Answer = Callable[[pd.DataFrame], dict[str, Any]]  # from rows to columns, by name
 Notify = Callable[[str], None]
 NewLabels = dict[str, list[object]]  # by column, the first few that the model never saw
+_MOST_WARNINGS = 3
 _SOME_SEEN = "the model was trained on part of this table"
 
 
 def warn_of(new: NewLabels) -> None:
+    if len(new) > _MOST_WARNINGS:
+        shown = listed(f"{name!r} ({labels[0]!r})" for name, labels in new.items())
+        problem = f"{len(new)} columns have labels that the model never saw or did not keep: {shown}."
+        warnings.warn(f"{problem} They count as missing.", TableWarning, stacklevel=2)
+        return
     for name, labels in new.items():
         shown = ", ".join(map(repr, labels))
         message = (
@@ -49,6 +58,12 @@ def warn_of(new: NewLabels) -> None:
             "They count as missing."
         )
         warnings.warn(message, TableWarning, stacklevel=2)
+
+
+class TableScores(NamedTuple):
+    scores: dict[str, float]
+    positive_class: Any = None  # of two
+    rare_share: float | None = None  # that class's of the rows, if it is rare
 
 
 @dataclass
@@ -127,11 +142,11 @@ class SavedModel:
         return features.set_axis(list(model_names(self.estimator)), axis=1)
 
     def predictions(
-        self, path: Path, reading: ReadOptions, ids: Sequence[str], proba: bool
+        self, path: Path, reading: ReadOptions, ids: Sequence[str], answer: Answer
     ) -> Iterator[pa.Table]:
-        """Piece by piece: the `ids` as written, the prediction and, if asked, each class's probability."""
+        """Piece by piece: the `ids` as written, and then the columns of the answer."""
         new: NewLabels = {}
-        yield from self.predict_rows(path, reading, ids, proba, None, new)
+        yield from self.predict_rows(path, reading, ids, answer, None, new)
         warn_of(new)
 
     def predict_rows(
@@ -139,7 +154,7 @@ class SavedModel:
         path: Path,
         reading: ReadOptions,
         ids: Sequence[str],
-        proba: bool,
+        answer: Answer,
         part: RowGroupRange | None,
         new: NewLabels,
     ) -> Iterator[pa.Table]:
@@ -155,28 +170,33 @@ class SavedModel:
         again = read(inputs | as_written) if inputs.keys() & ids else None
         for piece in read(as_written | inputs):
             texts = next(again) if again else piece
-            columns = self._predict(self._as_input(piece[list(inputs)], path, new), proba)
+            columns = answer(self._as_input(piece[list(inputs)], path, new))
             if clash := columns.keys() & ids:
                 raise OptionError("", "ids", f" {min(clash)}: the output has a column of that name already.")
             yield pa.table({name: pa.array(texts[name], pa.large_string()) for name in ids} | columns)
 
     @expecting_new_labels()
-    def _predict(self, X: pd.DataFrame, with_proba: bool) -> dict[str, Array]:
-        if not with_proba:
-            return {"prediction": self.estimator.predict(X)}
-        proba, classes = self.estimator.predict_proba(X), self.estimator.classes_
-        by_class = {f"proba_{label}": column for label, column in zip(classes, proba.T, strict=True)}
-        return {"prediction": classes[proba.argmax(axis=1)], **by_class}
-
-    @expecting_new_labels()
-    def scores(self, X: pd.DataFrame, y: Array, weights: Array | None = None) -> dict[str, float]:
-        """By every metric of the task. A class that the model never saw has probability 0."""
-        truth, classes = encode_truth(self.estimator, y)
+    def scores(
+        self, X: pd.DataFrame, y: Array, weights: Array | None = None, others: Sequence[Metric] = ()
+    ) -> TableScores:
+        """By any `others`, and every metric of the task. An unseen class has probability 0."""
+        model, (truth, classes) = self.estimator, encode_truth(self.estimator, y)
         if not classes:
-            return score_each(metrics_for(self.task), truth, self.estimator.predict(X), weights)
-        proba = self.estimator.predict_proba(X)
+            return TableScores(
+                score_each([*others, *metrics_for(self.task)], truth, model.predict(X), weights)
+            )
+        proba, totals = model.predict_proba(X), np.bincount(truth, weights, len(classes))
+        decided = model.choose(proba) if isinstance(model, ValidatedClassifier) else None
         proba = np.pad(proba, ((0, 0), (0, len(classes) - proba.shape[1])))
-        return score_each(metrics_for(self.task), truth, proba, weights)
+        positive, is_rare = positive_of(model, classes, truth), has_rare_class(totals)
+        metrics = [
+            *(replace(each, positive=positive) for each in others),
+            *metrics_for(self.task, positive, is_rare),
+        ]
+        scores = score_each(metrics, truth, proba, weights, decided)
+        if positive is None:
+            return TableScores(scores)
+        return TableScores(scores, classes[positive], totals[positive] / totals.sum() if is_rare else None)
 
     def read_labelled(
         self,

@@ -5,49 +5,43 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from weald._base.metrics import METRICS
-from weald._base.validation import BASES
-from weald.cascade.estimators import BaseDeepForest
-from weald.report import wording
+from weald.report import findings, insides, ranking, reasons
+from weald.report.findings import ExplanationData
 from weald.report.page import Page, Section
-from weald.report.svg import BLUE, GREY, INK, ORANGE, label, new_figure, plot
-from weald.report.wording import ExplanationData
-from weald.weighting.estimator import WeightedForestClassifier
+from weald.report.svg import BLUE, CURVE_COLOURS, GREY, INK, label, least_span, new_figure, plot, widen
 
 _MOST_CLASSES_IN_MATRIX = 26
 _LAST_YEAR_DRAWN = 2999  # 9999-12-31 means "no end", and a time axis cannot reach past it
-_CURVE_COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00")
-_MOST_CURVES = len(_CURVE_COLOURS)
+_MOST_CURVES = len(CURVE_COLOURS)
 _MOST_POINTS = 1500
 _PANELS_A_ROW = 3
 _Z = 1.96
 _SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-_MOST_NAMED_CLASSES = 40
-_LEAST_RANGE = 0.1  # of the colours; a narrower one would make noise look like expertise
-_PASSES = {1: "All weights", 2: "After Top-K"}
+_LEAST_IMPORTANCE = 0.05  # on its axis, of what knowing nothing loses
 
 
 def explanation_page(result: ExplanationData) -> Page:
-    importance = wording.importance_table(result)
+    importance = findings.importance_table(result)
     note = f"{importance.note} Lines reach two standard errors each way; grey bars may be chance."
+    scores, caught = [findings.scores_table(result), _errors(result)], ranking.ranking_sections(result)
     sections = [
-        wording.scores_table(result),
-        _errors(result),
+        *(caught + scores if result.has_rare_class else scores + caught),
+        *([] if result.intervals is None else [findings.coverage_table(result)]),
         _calibration(result),
+        *reasons.reason_sections(result),
         Section(importance.title, note, plots=[_plot_importances(result)]),
         *_dependence(result),
         *(section for sections_of in MODEL_SECTIONS for section in sections_of(result)),
     ]
     size = "{:,} rows, {:,} columns".format(*result.shape)
     subtitle = f"{type(result.model).__name__} predicting {result.target}; {size}"
-    return Page("Model report", subtitle, wording.findings(result), sections)
+    return Page("Model report", subtitle, findings.findings(result), sections)
 
 
 def _errors(result: ExplanationData) -> Section:
@@ -55,7 +49,7 @@ def _errors(result: ExplanationData) -> Section:
         note = f"A residual is the actual value minus the predicted one, here on {result.basis} rows."
         return Section("Residuals", note, plots=[_plot_residuals(result)])
     if len(result.classes) > _MOST_CLASSES_IN_MATRIX:
-        return wording.mistakes_table(result)
+        return findings.mistakes_table(result)
     note = f"Counts of {result.basis} rows, shaded by their share of the actual class. The diagonal is right."
     return Section("Confusion matrix", note, plots=[_plot_confusion(result)])
 
@@ -63,9 +57,9 @@ def _errors(result: ExplanationData) -> Section:
 def _calibration(result: ExplanationData) -> Section:
     if not result.classes:
         groups = "Rows in ten groups by their prediction, against each group's actual mean."
-    elif len(result.classes) == 2:
-        second = result.classes[1]
-        groups = f"Rows grouped by the probability given to '{second}', against how often it came true."
+    elif result.positive is not None:
+        name = result.classes[result.positive]
+        groups = f"Rows grouped by the probability given to '{name}', against how often it came true."
     else:
         groups = "Rows grouped by the probability of the predicted class, against how often it was right."
     note = f"{groups} On the diagonal, the figures can be taken at face value. Lines are 95% intervals."
@@ -123,6 +117,8 @@ def _plot_residuals(result: ExplanationData) -> Figure:
     by_prediction.set(xlabel="Predicted", ylabel="Residual")
     spread.hist(table["residual"], bins=40, color=BLUE, histtype="stepfilled")
     spread.set(xlabel="Residual", ylabel="Rows")
+    for axes in (against, by_prediction):
+        widen(axes.xaxis, least_span(result.truth))
     for axes in figure.axes:
         axes.locator_params(nbins=4)
     return figure
@@ -138,14 +134,20 @@ def _plot_calibration(result: ExplanationData) -> Figure:
     predicted, observed, n_rows = (table[name].to_numpy() for name in ("predicted", "observed", "rows"))
     figure = new_figure(2.9)
     if result.classes:
-        axes, counts = figure.subplots(1, 2)
         # Wilson's interval, which stays wide for a handful of rows that all agree.
         middle = (observed * n_rows + _Z**2 / 2) / (n_rows + _Z**2)
         reach = _Z * np.sqrt(n_rows * observed * (1 - observed) + _Z**2 / 4) / (n_rows + _Z**2)
-        counts.bar(np.minimum(np.floor(predicted * 10 + 1e-9), 9) / 10 + 0.05, n_rows, width=0.09, color=GREY)
+        axes, counts = figure.subplots(1, 2)
+        top = 1.0
+        if result.has_rare_class and result.positive is not None:
+            top = min(max(1.1 * predicted.max(), (middle + reach).max()), 1.0)
+            counts.hist(result.predictions[:, result.positive], np.linspace(0, 1, 21), log=True, color=GREY)
+            counts.yaxis.set(major_formatter="{x:,.0f}", minor_formatter=NullFormatter())
+        else:
+            counts.hist(predicted, np.linspace(0, 1, 11), weights=n_rows, rwidth=0.9, color=GREY)
+            counts.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         counts.set(xlabel="Predicted probability", ylabel="Rows", xlim=(0, 1))
-        counts.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-        limits = (-0.02, 1.02)
+        limits = (-0.02 * top, 1.02 * top)
         axes.set(xlabel="Predicted probability", ylabel="Share that came true", xlim=limits, ylim=limits)
     else:
         axes, middle, reach = figure.subplots(), observed, _Z * table["standard_error"].to_numpy()
@@ -153,20 +155,25 @@ def _plot_calibration(result: ExplanationData) -> Figure:
     _diagonal(axes, predicted[0])
     axes.vlines(predicted, middle - reach, middle + reach, color=BLUE, alpha=0.4)
     axes.plot(predicted, observed, "o-", color=BLUE, markersize=4)
+    if not result.classes:
+        widen(axes.xaxis, least_span(result.truth))
     return figure
 
 
 @plot
 def _plot_importances(result: ExplanationData) -> Figure:
-    table = result.importances.to_frame()[: wording.MOST_COLUMNS_SHOWN]
+    table = result.importances.to_frame()[: findings.MOST_COLUMNS_SHOWN]
     means, reach, places = table["importance"], 2 * table["standard_error"], np.arange(len(table))
     figure = new_figure(0.7 + 0.22 * len(table))
     axes = figure.subplots()
-    axes.barh(places, means, height=0.7, color=np.where(means > reach, BLUE, GREY).tolist())
+    axes.barh(
+        places, means, height=0.7, color=np.where(findings.are_clear(result, table), BLUE, GREY).tolist()
+    )
     axes.hlines(places, means - reach, means + reach, color=INK, linewidth=0.8)
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.set_yticks(places, [label(name) for name in table.index])
     axes.set(xlabel=result.importances.measure, ylim=(len(table) - 0.4, -0.6))
+    widen(axes.xaxis, _LEAST_IMPORTANCE * findings.loss_of_knowing_nothing(result))
     axes.grid(axis="x")
     return figure
 
@@ -183,10 +190,12 @@ def _plot_dependence(result: ExplanationData) -> Figure:
         _draw_curves(axes, curve.iloc[:, outputs])
         axes.set_title(label(name), fontweight="bold", pad=4)
         axes.grid(axis="y")
+    truth = result.truth == outputs[0] if result.classes else result.truth
+    widen(panels[0].yaxis, least_span(truth), *((0, 1) if result.classes else ()))
     for axes in panels[len(curves) :]:
         axes.remove()
     if len(outputs) > 1:
-        handles = [Line2D([], [], color=colour, marker="o") for colour in _CURVE_COLOURS[: len(outputs)]]
+        handles = [Line2D([], [], color=colour, marker="o") for colour in CURVE_COLOURS[: len(outputs)]]
         # matplotlib drops a legend entry that starts with an underscore.
         names = [f" {label(result.classes[output])}" for output in outputs]
         n_columns = 3 if len("".join(names)) > 90 else 5
@@ -200,7 +209,9 @@ def _plot_dependence(result: ExplanationData) -> Figure:
 
 def _outputs_shown(result: ExplanationData) -> list[int]:
     movement = np.sum([np.ptp(curve.to_numpy(), axis=0) for curve in result.dependence.values()], axis=0)
-    return [1] if len(movement) == 2 else sorted(np.argsort(-movement, kind="stable")[:_MOST_CURVES].tolist())
+    if len(movement) == 2:
+        return [1 if result.positive is None else result.positive]
+    return sorted(np.argsort(-movement, kind="stable")[:_MOST_CURVES].tolist())
 
 
 def _draw_curves(axes: Axes, curve: pd.DataFrame) -> None:
@@ -224,109 +235,14 @@ def _draw_curves(axes: Axes, curve: pd.DataFrame) -> None:
         are_whole = bool((index % 1 == 0).all())
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=are_whole))
     style, size = ("o", 6) if are_levels else ("o-", 2.5)
-    for colour, values in zip(_CURVE_COLOURS, curve.to_numpy().T, strict=False):
+    for colour, values in zip(CURVE_COLOURS, curve.to_numpy().T, strict=False):
         axes.plot(places, values, style, color=colour, markersize=size)
-
-
-def _level_sections(result: ExplanationData) -> list[Section]:
-    model = result.model
-    if not isinstance(model, BaseDeepForest):
-        return []
-    metric, depths = METRICS[result.scores.index[0]].title, range(1, len(model.level_scores_) + 1)
-    cells = {
-        "Level": [f"{depth}" if depth <= model.n_levels_ else f"{depth} (dropped)" for depth in depths],
-        "Rows learned from": [f"{n_rows:,}" for n_rows in model.level_rows_],
-        metric: [f"{score:.4f}" for score in model.level_scores_],
-    }
-    note = (
-        f"What the cascade scored at each depth while it was trained, {BASES[model.validation_basis_]}. "
-        f"It predicts at depth {model.n_levels_}."
-    )
-    plots = [_plot_levels(model.level_scores_, model.n_levels_, metric)] if len(depths) > 1 else []
-    return [Section("Levels", note, pd.DataFrame(cells), plots=plots)]
-
-
-@plot
-def _plot_levels(scores: np.ndarray, n_kept: int, metric: str) -> Figure:
-    figure, depths = new_figure(2.2), np.arange(len(scores)) + 1
-    axes = figure.subplots()
-    axes.plot(depths[n_kept - 1 :], scores[n_kept - 1 :], "o:", color=GREY)
-    axes.plot(depths[:n_kept], scores[:n_kept], "o-", color=BLUE)
-    axes.set(xlabel="Level", ylabel=metric)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.grid(axis="y")
-    return figure
-
-
-def _vote_sections(result: ExplanationData) -> list[Section]:
-    model = result.model
-    if not isinstance(model, WeightedForestClassifier):
-        return []
-    changes = _relative_weights(model)
-    experts = (
-        "Each tree's weight for each class, against that class's mean weight. Trees are ordered by the class "
-        f"that they serve best. Half of the weights lie within {np.median(np.abs(changes.compressed())):.1%} "
-        "of their class's mean."
-    )
-    if not model.links_.all():
-        experts += f" Top-K dropped {1 - model.links_.mean():.0%} of them, shown in grey."
-    if n_unserved := np.count_nonzero(~model.links_.any(axis=0)):
-        experts += f" No tree serves {n_unserved} of the classes, so votes for those count for nothing."
-    losses = (
-        f"Cross-entropy of the {model.votes.replace('_', '-')} votes by epoch, at order {model.alpha_:g}. "
-        "The training loss includes the penalty and dropout. "
-        f"The weights of epoch {model.best_epoch_} were kept."
-    )
-    if model.calibration_ is not None:
-        losses += " Calibration comes afterwards, and is not in these curves."
-    return [
-        Section("Which trees serve which class", experts, plots=[_plot_weights(model)]),
-        Section("Learning the weights", losses, plots=[_plot_losses(model)]),
-    ]
-
-
-def _relative_weights(model: WeightedForestClassifier) -> np.ma.MaskedArray:
-    weights = np.ma.masked_array(model.weights_, ~model.links_)
-    return (weights - weights.mean(axis=0)) / np.maximum(np.abs(weights).mean(axis=0), 1e-300)
-
-
-@plot
-def _plot_weights(model: WeightedForestClassifier) -> Figure:
-    changes, n_classes = _relative_weights(model), len(model.classes_)
-    order = np.lexsort((-changes.max(axis=1), changes.argmax(axis=1)))
-    reach = max(float(np.quantile(np.abs(changes.compressed()), 0.99)), _LEAST_RANGE)
-    figure = new_figure(1.3 + 0.2 * min(n_classes, _MOST_NAMED_CLASSES))
-    axes = figure.subplots()
-    colours = colormaps["RdBu"].with_extremes(bad=GREY)
-    image = axes.imshow(changes[order].T, colours, aspect="auto", interpolation="none", clim=(-reach, reach))
-    named = np.arange(0, n_classes, -(-n_classes // _MOST_NAMED_CLASSES))
-    axes.set_yticks(named, [label(name) for name in model.classes_[named]])
-    axes.set(xlabel=f"{len(order):,} trees", xticks=[])
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10], symmetric=True)
-    percent = PercentFormatter(1, decimals=0)
-    figure.colorbar(image, ticks=ticks, format=percent, pad=0.02, aspect=4 + min(n_classes, 30))
-    return figure
-
-
-@plot
-def _plot_losses(model: WeightedForestClassifier) -> Figure:
-    history, figure = model.loss_history_, new_figure(2.8)
-    n_passes = int(history["pass"].max())
-    for number, axes in enumerate(figure.subplots(1, n_passes, sharey=True, squeeze=False)[0], 1):
-        own = history["pass"] == number
-        for name, colour in (("training", BLUE), ("validation", ORANGE)):
-            if np.isfinite(losses := history[name][own]).any():
-                axes.plot(history["epoch"][own], losses, ".-", color=colour, label=name, markersize=2)
-        if number == n_passes:
-            axes.axvline(model.best_epoch_, color=GREY, linestyle=":", label="kept")
-            axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-        title = _PASSES[number] if n_passes > 1 else ""
-        axes.set(xlabel="Epoch", ylabel="Loss" if number == 1 else "", title=title)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.grid(axis="y")
-    return figure
 
 
 # Sections on one kind of model's insides, at the end of the page. Each function gets every explanation, and
 # returns nothing unless `result.model` is of its kind.
-MODEL_SECTIONS: list[Callable[[ExplanationData], list[Section]]] = [_level_sections, _vote_sections]
+MODEL_SECTIONS: list[Callable[[ExplanationData], list[Section]]] = [
+    insides.member_sections,
+    insides.level_sections,
+    insides.vote_sections,
+]

@@ -7,13 +7,16 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import matplotlib.style
+import numpy as np
 from markupsafe import Markup
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 P = ParamSpec("P")
 
 # Told apart with any colour vision.
 BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#8a9199", "#1f2428"
+CURVE_COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00")
 WIDTH_INCHES = 9.0
 _LONGEST_LABEL = 32
 
@@ -51,6 +54,19 @@ def plot(draw: Callable[P, Figure]) -> Callable[P, Markup]:
 
 def new_figure(height_inches: float) -> Figure:
     return Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
+
+
+def least_span(truth: np.ndarray) -> float:
+    """Of an axis of predictions: on a shorter one, nothing would look like something."""
+    return 0.4 * float(np.std(truth))
+
+
+def widen(axis: Axis, span: float, lowest: float = -np.inf, highest: float = np.inf) -> None:
+    """To at least that span around its middle, as far as the limits allow."""
+    low, high = axis.get_view_interval()
+    if high - low < span:
+        low = max(min((low + high - span) / 2, highest - span), lowest)
+        axis.axes.set(**{f"{axis.axis_name}lim": (low, low + span)})  # type: ignore[attr-defined]
 
 
 def label(name: object, longest: int = _LONGEST_LABEL) -> str:

@@ -1,46 +1,23 @@
-"""Results in words and in tables of text, the same for the terminal and for the page."""
+"""A comparison in words and in tables of text, the same for the terminal and for the page."""
 
 import math
 import textwrap
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from weald._base.metrics import METRICS, Task
 from weald._base.ties import Basis
 from weald._base.validation import BASES
 from weald._text import counted
-from weald.forest.importance import Importances
 from weald.report.page import Section, number
 
 _MOST_SETS_NAMED = 8
 # So that the table of models fits a terminal. `Comparison.summary` has everything.
-_NOT_SHOWN = {"brier", "f1_macro"}
+_SHOWN = ("accuracy", "log_loss", "balanced_accuracy", "roc_auc", "r2", "rmse", "mae", "mape")
+_SHOWN_FOR_RARE_CLASSES = ("average_precision", "roc_auc", "lift", "recall", "precision")
 _SHORT_HEADERS = {"mean_rank": "rank", "fit_seconds": "fit (s)", "predict_seconds": "predict (s)"}
-MOST_COLUMNS_SHOWN = 20
-_MOST_MISTAKES = 15
-SCALES = {
-    "probability": "probability",
-    "target": "the target's unit",
-    "log_odds": "log-odds",
-    "log": "the logarithm of the prediction",
-}
-_BASES = {
-    "out-of-bag": "These are the training rows, so each is scored out of bag: "
-    "only by the trees that never saw it.",
-    "cross-validated": "These are the training rows, so each is scored by a copy of the model "
-    "that was fitted without it, on about three quarters of the table or 50,000 rows at most.",
-    "held-out": "The model was not trained on these rows.",
-    "training": "The model was trained on these rows, so the scores flatter it. "
-    "For fair ones, give it rows that it has not seen.",
-    "partly seen": "About {seen:.0%} of these rows equal a training row. "
-    "If they are the same records, the scores flatter the model.",
-    "possibly seen": "weald cannot tell whether the model was trained on these rows. "
-    "If it was, the scores flatter it.",
-}
 
 
 class ComparisonData(Protocol):
@@ -59,6 +36,7 @@ class ComparisonData(Protocol):
     metric: str
     level: float
     validation_bases: dict[str, Basis]
+    has_rare_class: bool
 
     @property
     def direction(self) -> int: ...
@@ -164,7 +142,8 @@ def comparison_tables(result: ComparisonData) -> list[Section]:
 
 def _summary_table(result: ComparisonData) -> Section:
     summary = result.summary.dropna(axis=1, how="all").dropna(how="all")
-    cells = summary.drop(columns=list(_NOT_SHOWN - {result.metric}), errors="ignore").map(number)
+    shown = {result.metric, *(_SHOWN_FOR_RARE_CLASSES if result.has_rare_class else _SHOWN)}
+    cells = summary.drop(columns=list(METRICS.keys() - shown), errors="ignore").map(number)
     if len(result.datasets) == 1:
         n_folds = result.scores["fold"].nunique()
         note = f"Means over {counted(n_folds, 'fold')}; seconds are the median fold's."
@@ -229,98 +208,3 @@ def _means_table(result: ComparisonData) -> Section:
         cells.loc[dataset, model] = "failed"
     note = f"{'Higher' if result.direction > 0 else 'Lower'} is better."
     return Section(f"Data sets: mean {result.metric}", note, cells.reset_index(allow_duplicates=True))
-
-
-class ExplanationData(Protocol):
-    """What a report reads of an `Explanation`."""
-
-    model: BaseEstimator
-    target: str
-    shape: tuple[int, int]
-    basis: str
-    validation_basis: Basis | None
-    share_seen: float
-    rows: np.ndarray
-    classes: list[Any]
-    truth: np.ndarray
-    importances: Importances
-    dependence: dict[str, pd.DataFrame]
-    scores: pd.DataFrame
-    outcomes: pd.DataFrame
-    confusion: pd.DataFrame
-    residuals: pd.DataFrame
-    calibration: pd.DataFrame
-
-
-def findings(result: ExplanationData) -> list[str]:
-    """The findings, a sentence an item."""
-    ours, baseline = result.scores.iloc[0]
-    rows = f"{len(result.rows):,} {result.basis} rows"
-    if len(result.rows) < result.shape[0]:
-        rows += f" (of {result.shape[0]:,})"
-    if result.classes:
-        score = f"{ours:.1%} on {rows}, against {baseline:.1%} for always naming the commonest class"
-    else:
-        error = result.scores.loc["mae", "model"]
-        score = f"{number(ours)} on {rows}, and a prediction is off by {_figure(error)} on average"
-    lines = [f"{METRICS[result.scores.index[0]].title} is {score}.", _basis(result), _main_columns(result)]
-    if result.classes and (n_unseen := np.count_nonzero(result.truth >= len(result.model.classes_))):
-        lines.append(f"Rows with a label that the model has never seen count as wrong: {n_unseen:,}.")
-    return lines
-
-
-def _basis(result: ExplanationData) -> str:
-    if result.share_seen == 0:
-        return "No training row was found among these."
-    if result.basis == "held-out" and result.share_seen > 0:
-        return f"These rows count as new, though about {result.share_seen:.1%} of them equal a training row."
-    words = _BASES[result.basis].format(seen=result.share_seen)
-    if result.validation_basis in ("new_groups", "later_rows"):
-        return f"{words} The scores are true of the model {BASES[result.validation_basis]}."
-    return words
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def _main_columns(result: ExplanationData) -> str:
-    table = result.importances.to_frame()
-    clear = table.index[table["importance"] > 2 * table["standard_error"]][:3]
-    if not len(clear):
-        return "No single column matters clearly on these rows."
-    return f"It leans most on {', then '.join(f'{name!r}' for name in clear)}."
-
-
-def scores_table(result: ExplanationData) -> Section:
-    cells = result.scores.map(lambda score: number(round(score, 12) + 0)).rename(columns=str.capitalize)
-    cells.insert(0, "Meaning", [METRICS[name].meaning for name in cells.index])
-    cells.insert(0, "Score", [METRICS[name].title for name in cells.index])
-    known = "how common each class is" if result.classes else "the mean"
-    return Section(f"Scores on {result.basis} rows", f"The baseline knows only {known}.", cells, labels=2)
-
-
-def importance_table(result: ExplanationData) -> Section:
-    found = result.importances
-    table = found.to_frame()[:MOST_COLUMNS_SHOWN]
-    cells = table.round(4).add(0.0).map(number).reset_index()
-    cells.columns = ["Column", "Importance", "Standard error"]
-    note = f"{found.caption}. Columns that carry the same information share the credit."
-    if found.basis == "training":
-        note += " On training rows, a column that the model merely memorised looks important too."
-    if len(found.names) < result.shape[1]:
-        note += f" Shuffling groups of columns narrowed the {result.shape[1]:,} down to {len(found.names)}."
-    if len(table) < len(found.names):
-        note += f" These are the first {len(table)} of {len(found.names):,}."
-    return Section("Importance of columns", note, cells)
-
-
-def mistakes_table(result: ExplanationData) -> Section:
-    outcomes = result.outcomes
-    of_class = outcomes.groupby("actual", sort=False)["rows"].transform("sum")
-    wrong = outcomes.assign(rate=outcomes["rows"] / of_class).query("actual != predicted")
-    wrong = wrong.nlargest(_MOST_MISTAKES, "rows")
-    cells = wrong.assign(rows=wrong["rows"].map("{:,}".format), rate=wrong["rate"].map("{:.0%}".format))
-    note = f"There are {len(result.classes):,} classes, too many for a confusion matrix."
-    headers = ["Actual", "Predicted", "Rows", "Share of the actual class"]
-    return Section("Commonest mistakes", note, cells.set_axis(headers, axis=1), labels=2)

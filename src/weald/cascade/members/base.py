@@ -28,6 +28,7 @@ from weald._rules import FLOATS, instance, list_of, one_of
 from weald._saving import Field, require
 
 FEWEST_FOLDS = 3
+_FEWEST_ROWS_A_THREAD = 256
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -134,13 +135,15 @@ def require_two_rows(data: Dataset) -> None:
 
 
 def in_blocks(predict: Callable[[Array], Array], X: Matrix, n_rows: int, n_jobs: int | None) -> Array:
-    """The predictions for dense blocks of so many rows."""
+    """The predictions for dense blocks of at most so many rows."""
+    n_threads = count_threads(n_jobs) if X.shape[0] >= 2 * _FEWEST_ROWS_A_THREAD else 1
+    n_rows = min(n_rows, max(-(-X.shape[0] // n_threads), _FEWEST_ROWS_A_THREAD))
 
     def block(first: int) -> Array:
         rows = X[first : first + n_rows]
         return predict(rows if isinstance(rows, np.ndarray) else rows.toarray())
 
-    return np.concatenate(run_tasks(block, range(0, X.shape[0], n_rows), count_threads(n_jobs)))
+    return np.concatenate(run_tasks(block, range(0, X.shape[0], n_rows), n_threads))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
