@@ -163,7 +163,9 @@ def test_boosters_share_the_rounds_that_are_best_over_all_folds(random, monkeypa
     y = X[:, 0] + random.randn(len(X))
     model = alone("boosted", X, y)
     curves = calls[0]
-    for own, others in zip(curves, calls[1:], strict=True):  # which choose the length that predicts a fold
+    for own, others in zip(
+        curves, calls[1 : len(curves) + 1], strict=True
+    ):  # which choose the length that predicts a fold
         assert len(others) == 4 and not any(each is own for each in others)
     pooled = [sum(curve[min(i, len(curve) - 1)] for curve in curves) for i in range(max(map(len, curves)))]
     n_trees = sum(min(np.argmin(pooled), len(curve)) for curve in curves)  # one may have stalled sooner

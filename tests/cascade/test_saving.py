@@ -69,7 +69,7 @@ def test_an_array_cut_short_is_refused_or_harmless(name, tmp_path):
             lambda model: vars(model._levels[0].early_exit).update(row_weights="p"),
             "row_weights of",
         ),
-        ("regressor", lambda model: setattr(model, "n_outputs_", 2), "does not fit its columns or outputs"),
+        ("regressor", lambda model: setattr(model, "n_outputs_", 2), "bad held-out predictions"),
         ("scanner", lambda model: setattr(model._grains[0], "strides", (9, 9)), "out of bounds"),
         ("scanner", lambda model: model._forests.reverse(), "does not fit its columns"),
     ],

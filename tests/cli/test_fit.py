@@ -167,5 +167,5 @@ def test_a_column_of_lists_can_be_ignored(weald_run, plants):
 
 @pytest.mark.parametrize("model", ["", "--model forest"])
 def test_the_setting_that_help_suggests_works(weald_run, plants, model):
-    (setting,) = re.findall(r"[a-z_]+=\d+", weald_run("fit --help").out)
+    (setting,) = re.findall(r"[a-z_]{3,}=\d+", weald_run("fit --help").out)
     assert weald_run(f"fit plants.csv -t kind -o m.weald {model} --set {setting}").status == 0

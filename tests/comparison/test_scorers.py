@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import load_diabetes, make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import Ridge, RidgeClassifier
-from sklearn.metrics import fbeta_score, make_scorer, median_absolute_error
+from sklearn.metrics import fbeta_score, get_scorer, make_scorer, median_absolute_error
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
@@ -18,8 +18,8 @@ CV = StratifiedKFold(3, shuffle=True, random_state=0)
     ("model", "y", "metric"),
     [
         (GaussianNB(), Y, "average_precision"),
-        (RidgeClassifier(), Y, "average_precision"),
-        (GaussianNB(), Y + 1, "f1"),
+        (RidgeClassifier(), Y, get_scorer("average_precision")),
+        (GaussianNB(), Y + 1, "jaccard"),
         (GaussianNB(), WORDS, make_scorer(fbeta_score, beta=2, pos_label="no")),
         (GaussianNB(), Y, lambda model, X, y: model.predict_proba(X)[:, 0].mean()),
     ],
@@ -51,13 +51,13 @@ def test_the_result_is_judged_by_the_scorer_or_by_any_other_metric():
     assert result.leaders == ["bayes", "chance"]
     assert "fbeta_score(beta=2)" in str(result) and "fbeta_score(beta=2)" in result._repr_html_()
     assert result.by("log_loss").by(scorer).verdict == result.verdict
-    for other in ("average_precision", make_scorer(fbeta_score, beta=3)):
+    for other in ("jaccard", make_scorer(fbeta_score, beta=3)):
         with pytest.raises(ValueError, match="Pass it to compare"):
             result.by(other)
 
 
 def test_the_results_folder_tells_scorers_apart(tmp_path):
-    scorers = [None, "f1", make_scorer(fbeta_score, beta=2), make_scorer(fbeta_score, beta=3)]
+    scorers = [None, "jaccard", make_scorer(fbeta_score, beta=2), make_scorer(fbeta_score, beta=3)]
     for metric in 2 * scorers:
         result = compare({"m": GaussianNB()}, (X, Y), cv=2, metric=metric, results_dir=tmp_path)
         assert result.means.notna().all(axis=None)

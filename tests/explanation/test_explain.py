@@ -88,7 +88,9 @@ def test_every_kind_of_model(model, basis):
     y = kind if hasattr(model, "predict_proba") else crop
     model.set_params(random_state=0).fit(X, y)
     result = weald.explain(model, X, y, n_repeats=2, columns=["soil"])
-    assert (result.basis, result.importances.basis) == (basis, "cross-validated")
+    is_own = hasattr(model, "validation_")
+    assert (result.basis, result.importances.basis) == (basis, "training" if is_own else "cross-validated")
+    assert result.is_from_fit == result.importances.is_expected == is_own
     assert list(result.importances.to_frame().index[:2]) == ["size", "soil"]
 
 

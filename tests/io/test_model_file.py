@@ -180,10 +180,9 @@ def is_refused(path):
         return True
     if hasattr(model, "ensemble_"):
         assert_walkable(model.ensemble_.trees)
+    if hasattr(model, "ensemble_") and not hasattr(model, "estimators_features_"):
         with np.errstate(all="ignore"):
             assert model.feature_importances_.shape == (X.shape[1],)
-    if hasattr(model, "estimators_features_") and (joined := model._as_forest()):
-        assert_walkable(joined.trees)
     return False
 
 

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 import weald
+from weald.explanation.answers import Answers
 from weald.io.saved import SavedModel
 from weald.io.tables.base import ReadOptions
 from weald.io.training import read_training_table
@@ -21,9 +22,12 @@ def test_from_a_file_to_predictions_without_the_command_line(path, tmp_path, cap
     assert data.left_out == {"id": "identifier", "tag": "identifier"}
     weald.save(weald.RandomForestClassifier(3).fit(data.X, data.y), tmp_path / "m.weald")
     saved, notes = SavedModel.load(tmp_path / "m.weald"), []
-    assert saved.scores(*saved.read_labelled(path, "kind", ReadOptions(), notes.append)[:2])["accuracy"] == 1
+    assert (
+        saved.scores(*saved.read_labelled(path, "kind", ReadOptions(), notes.append)[:2]).scores["accuracy"]
+        == 1
+    )
     assert notes == ["Left out 1 row with no target."]
-    (piece,) = saved.predictions(path, ReadOptions(), ["id"], proba=False)
+    (piece,) = saved.predictions(path, ReadOptions(), ["id"], Answers(saved.estimator))
     assert piece.to_pylist()[1] == {"id": "1", "prediction": "007"}
     assert capsys.readouterr() == ("", "")
 

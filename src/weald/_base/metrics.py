@@ -49,12 +49,13 @@ class Metric:
         Classification takes class numbers and rows x classes probabilities; a metric that needs no
         probabilities also takes predicted class numbers. Regression takes rows, or rows x outputs.
         """
+        positive = 1 if self.positive is None and predictions.shape[1:] == (2,) else self.positive
         if self.task == "regression":
             truth, predictions = truth.reshape(len(truth), -1), predictions.reshape(len(truth), -1)
         elif predictions.ndim == 2 and not self.needs_probabilities:
             predictions = predictions.argmax(axis=1)
         if self.of_class:
-            return float(self.formula(truth, predictions, weights, self.positive))
+            return float(self.formula(truth, predictions, weights, positive))
         return float(self.formula(truth, predictions, weights))
 
 

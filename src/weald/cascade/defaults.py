@@ -210,7 +210,8 @@ def auto_members(defaults: Defaults, depth: int, data: Dataset) -> list[str]:
         if not defaults.classifies or defaults.n_outputs > _MANY_OUTPUTS:
             names[names.index("wide")] = "random"
     if data.constraints is None and defaults.classifies and "discriminant" not in names:
-        names += ["random", "extra"]  # for variety; in regression they would only repeat the wide ones
+        # For variety. In regression they would only repeat the wide ones.
+        names += [name for name in ("random", "extra") if name not in names]
     if "boosted" in names and data.words is not None and data.words.nnz > data.X.size:
         names.remove("boosted")  # it would spend most of its time on the same word scores
     return names[:1] if defaults.effort == "low" else names

@@ -14,6 +14,7 @@ from weald._engine import budget
 from weald._engine.buffers import Array
 from weald.evaluation.refits import sample
 from weald.explanation.exact_shap import exact_scale
+from weald.explanation.mixing import makes_features
 from weald.explanation.reasons import ROUGH_PATHS, has_shap_values, rough_shap_values, shap_values
 from weald.explanation.rows import Predictor, Provenance, as_dates
 from weald.forest import importance
@@ -39,7 +40,9 @@ _TAIL = 0.02  # beyond these quantiles a few outliers would take most of the axi
 
 
 def affordable_predictions(predictor: Predictor) -> int:
-    """For each of the report's parts. It grows with the table, as the time of the fit did."""
+    """For each of the report's parts. For our own models it grows with the table, as the fit's time did."""
+    if not makes_features(predictor.model):
+        return _MOST_PREDICTIONS
     return int(np.clip(_PREDICTIONS_A_ROW * predictor.n_rows, _FEWEST_PREDICTIONS, _MOST_PREDICTIONS))
 
 
