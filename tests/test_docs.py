@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,13 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 TUTORIAL = DOCS / "tutorial.md"
 MOST_WORDS = 15_000
 CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)
+ASK_THE_APPLICATION = """
+import io
+for body, status in (json.dumps(record).encode(), "200"), (b"{}", "400"), (b"[", "400"):
+    environ, started = {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}, []
+    assert json.loads(b"".join(application(environ, lambda *given: started.append(given))))
+    assert started[0][0].startswith(status)
+"""
 
 
 def page_name(page):
@@ -54,8 +62,14 @@ def leads_somewhere(page, link):
 
 
 @pytest.mark.parametrize("page", list(filter(script, PAGES)), ids=page_name)
-def test_examples_run(page, tmp_path):
-    run = subprocess.run([sys.executable, "-c", script(page)], cwd=tmp_path, capture_output=True, text=True)
+def test_examples_run(page, tmp_path, monkeypatch):
+    code = script(page)
+    if page.name == "serving.md" and page.parent == DOCS:
+        if not find_spec("mlflow"):
+            pytest.skip("needs MLflow")
+        monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        code += ASK_THE_APPLICATION
+    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
 
 

@@ -1,8 +1,8 @@
 """Forests for tables. Names load on first use, so that `import weald` costs nothing."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from weald._importing import imported
 from weald._version import __version__ as __version__
 
 if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr__`
@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr_
     from weald.forest.trees import ExtraTreeRegressor as ExtraTreeRegressor
     from weald.io.models import load as load
     from weald.io.models import save as save
+    from weald.io.onnx import to_onnx as to_onnx
     from weald.io.tables import read_table as read_table
     from weald.scanning.scanner import MultiGrainedScanner as MultiGrainedScanner
     from weald.weighting.estimator import WeightedForestClassifier as WeightedForestClassifier
@@ -42,6 +43,7 @@ _NAMES = {
     "weighting.estimator": "WeightedForestClassifier",
     "comparison": "compare",
     "explanation": "explain shap_values",
+    "io.onnx": "to_onnx",
     "io.tables": "read_table",
     "io.models": "save load",
 }
@@ -51,10 +53,10 @@ __all__ = list(_HOMES)
 
 def __getattr__(name: str) -> Any:
     if name == "dask":  # an extra, so not among the names that `import *` loads
-        return import_module("weald.dask")
+        return imported("weald.dask")
     if name not in _HOMES:
         raise AttributeError(f"module 'weald' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    value = globals()[name] = getattr(imported(_HOMES[name]), name)
     return value
 
 

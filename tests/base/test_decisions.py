@@ -47,7 +47,7 @@ def test_costs_change_the_class_and_not_the_probabilities(build, tmp_path):
 @pytest.mark.parametrize("name", ["f1", "balanced_accuracy", "matthews_corrcoef"])
 def test_a_threshold_from_few_positives_is_near_the_best(name, shift):
     """The shift is that of class weights."""
-    goal, found = read_decision(name, 2, 1), []
+    goal, found = read_decision(name, np.arange(2), np.ones(2)), []
 
     def drawn(n_rows, seed):
         X, y, _ = loans(n_rows, seed)
@@ -97,7 +97,7 @@ def test_many_classes_follow_a_metric_or_a_matrix():
         ("fn=20", 2, "fn and fp"),
         ("fn=x,fp=1", 2, "must be numbers"),
         ("fn=20,fp=1", 3, "two classes"),
-        ("jaccard", 3, "3 classes"),
+        ("jaccard", 3, "these 3 classes"),
         ([[0, 1]], 2, "2 x 2"),
         ([[1, 0], [0, 1]], 2, "mistakes must cost more"),
     ],
@@ -116,7 +116,7 @@ def test_the_positive_class_is_the_second_unless_the_first_is_rare():
         (["a", "b"], 48, 1),
     ]:
         assert positive_class(classes, np.array([first, 100 - first])) == positive
-    assert_array_equal(read_decision("FN=20, fp=1", 2, 0), [[0, 20], [1, 0]])
+    assert_array_equal(read_decision("FN=20, fp=1", np.arange(2), np.array([1, 99])), [[0, 20], [1, 0]])
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -152,3 +152,23 @@ def test_mape_is_scikit_learns_where_no_target_is_0():
         reference.mean_absolute_percentage_error(truth, predicted)
     )
     assert np.isnan(score(truth - 2, predicted)["mape"])
+
+
+def test_the_positive_class_can_be_named_and_must_be_where_it_is_open():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y = np.where(X.sum(axis=1) > 0, "bad", "good")
+    with pytest.raises(ValueError, match="fn=5,fp=1,positive=bad"):
+        weald.BoostedTreesClassifier(decision="fn=5,fp=1").fit(X[:, :1], y)
+    model = weald.BoostedTreesClassifier(decision="fn=5,fp=1,positive=bad", random_state=0).fit(X[:, :1], y)
+    assert (
+        model.positive_class_ == "bad" and model.threshold_ < 0.3 < 0.9 < model.validation_scores_["recall"]
+    )
+
+
+def test_a_users_scorer_gets_the_labels():
+    X, y, _ = loans(2000, 0)
+    named, scored = (
+        weald.BoostedTreesClassifier(decision=each, random_state=0).fit(X, y).threshold_
+        for each in ("f1", reference.make_scorer(reference.f1_score, pos_label="bad"))
+    )
+    assert scored == pytest.approx(named)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from weald._base.metrics import METRICS, find_metric
+from weald._base.metrics import METRICS
+from weald._base.scorers import find_metric
 
 
 def drawn_weights(random, weighted):

@@ -212,3 +212,9 @@ def test_a_sharp_step_in_a_small_table_is_put_in_its_place_and_the_total_is_righ
     model = BoostedTreesRegressor("tweedie", random_state=0).fit(X[:600], y[:600])
     assert model.score(X[600:], y[600:]) > 0.88
     assert model.predict(X[:600]).sum() == pytest.approx(y[:600].sum())
+
+
+def test_trees_of_one_leaf_go_into_the_base_score():
+    X = np.random.default_rng(0).random((300, 2))
+    model = weald.BoostedTreesClassifier(n_estimators=200, learning_rate=1.0).fit(X, X[:, 0] > 0.5)
+    assert len(model.ensemble_.trees) < 100 and model.score(X, X[:, 0] > 0.5) == 1

@@ -17,7 +17,7 @@ from weald._columns.column import DATE, TEXT, Column
 from weald._columns.features.calendar import learn_calendar
 from weald._columns.features.means import Cells
 from weald._columns.features.ratios import Ratios
-from weald._columns.features.text import count_words, is_free_text
+from weald._columns.features.text import is_free_text, words_of_frame
 from weald._columns.features.word_scores import fit_word_scores
 from weald._engine.targets import Targets
 from weald.boosting.selection import choose_features
@@ -114,7 +114,7 @@ def test_a_boosters_table_owes_nothing_to_the_targets_that_it_leaves_out(random)
     frame, y = reviews(random, 900)
     X = np.c_[random.randint(40, size=(900, 2)), random.lognormal(size=(900, 3))].astype("f4")
     y += 9 * (X[:, 2] > X[:, 3]) + 3 * (X[:, 0] % 2)
-    words = count_words([Column("review", TEXT, has_words=True)], frame)
+    words = words_of_frame([Column("review", TEXT, has_words=True)], frame)
     seen = [np.arange(900) % 5 != fold for fold in range(5)]
     shuffled = y.copy()
     shuffled[::5] = random.permutation(y[::5])
@@ -143,7 +143,7 @@ def test_coin_flips_score_at_chance_whatever_is_made(kind, random):
 def test_word_scores_are_scikit_learns_ridge_on_tf_idf(random):
     frame, y = reviews(random, 400)
     y -= y.mean()
-    counts = count_words([Column("review", TEXT, has_words=True)], frame)
+    counts = words_of_frame([Column("review", TEXT, has_words=True)], frame)
     model, by_model = fit_word_scores(counts, y[:, None], np.ones((400, 1)))
     weights = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit_transform(frame.review)
     expected = Ridge(fit_intercept=False).fit(sparse.csr_array(weights).toarray(), y).predict(weights)

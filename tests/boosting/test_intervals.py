@@ -79,3 +79,18 @@ def test_what_has_no_intervals_says_why(model):
     )
     with pytest.raises(ValueError, match="one output"):
         weald.DeepForestRegressor(effort="low").fit(X, X[:, :2]).predict_interval(X)
+
+
+def test_rows_count_by_their_weights():
+    random = np.random.default_rng(0)
+    X, weights = random.random((6000, 1)), np.where(random.random(6000) < 0.2, 50, 1)
+    y = random.normal(size=6000) * np.where(weights > 1, 5, 1)
+    model = weald.BoostedTreesRegressor(random_state=0).fit(X[:3000], y[:3000], weights[:3000])
+    assert np.average(covered(model, X[3000:], y[3000:]), weights=weights[3000:]) > 0.86
+
+
+def test_the_report_scores_periods_apart_as_the_model_does():
+    X = np.random.default_rng(0).random((600, 1))
+    y = X[:, 0] + np.arange(600) // 120
+    model = weald.BoostedTreesRegressor(random_state=0).fit(X, y, time=np.arange(600))
+    assert weald.explain(model, X, y).scores.loc["r2", "model"] == pytest.approx(model.validation_score_)

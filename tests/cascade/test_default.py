@@ -189,7 +189,7 @@ def test_saved_models_answer_the_same(kind, mixed, tmp_path):
         ("kernel", lambda member: member, "landmarks_", lambda landmarks: np.tile(landmarks, 2)),
         ("kernel", lambda member: member, "coef_", lambda weights: np.tile(weights, 2)),
         ("boosted", lambda member: member.ensemble_, "outputs", lambda outputs: outputs[1:]),
-        ("boosted", lambda member: member, "frequent_categories_", lambda _: {99: np.arange(3)}),
+        ("boosted", lambda member: member.frequent_categories_, "codes", lambda _: {99: np.arange(3)}),
     ],
 )
 def test_members_that_do_not_fit_together_are_refused(name, part, field, spoil, mixed, tmp_path):

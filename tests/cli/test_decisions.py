@@ -100,3 +100,11 @@ def test_an_axis_does_not_magnify_nothing(loans):
     page = weald.explain(model, X, y)._repr_html_().partition("Partial dependence")[2]
     ticks = [float(each) for each in re.findall(r">(0\.\d+)<", page)]
     assert np.ptp(ticks) > 0.04
+
+
+@pytest.mark.parametrize("build", [weald.BoostedTreesClassifier, weald.WeightedForestClassifier])
+def test_noise_is_not_named_as_what_a_model_leans_on(build):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 4))
+    y = X[:, 0] + random.normal(size=1000) > 2.3
+    assert "It leans most on 'x0'." in repr(weald.explain(build(random_state=0).fit(X, y), X, y))

@@ -226,7 +226,18 @@ def test_a_deep_forests_importances_select_columns(deep):
     X = np.random.default_rng(0).normal(size=(200, 5))
     for members in ("auto", ["rotated"], ["discriminant", Ridge()]):
         model = weald.DeepForestRegressor(members=members, max_levels=1, n_trees=20, random_state=0)
-        assert SelectFromModel(model, max_features=2).fit(X, X[:, 1] - X[:, 3]).get_support(True).tolist() == [1, 3]
+        assert SelectFromModel(model, max_features=2).fit(X, X[:, 1] - X[:, 3]).get_support(
+            True
+        ).tolist() == [1, 3]
     assert RFE(model, n_features_to_select=2, step=2).fit(X, X[:, 1] - X[:, 3]).get_support(
         True
     ).tolist() == [1, 3]
+
+
+def test_a_forest_can_be_sampled_against_a_background():
+    X, y = business_table()
+    X = X[["soil", "day", "size"]]
+    forest = weald.RandomForestRegressor(3, random_state=0).fit(X, y)
+    found = weald.shap_values(forest, X[:2], background=X[:30])
+    assert_allclose(totals(found), forest.predict(X[:2]))
+    assert_allclose(found.base_values, forest.predict(X[:30]).mean())

@@ -64,10 +64,13 @@ def test_the_cache_is_used_until_any_kernel_file_changes(package):
     assert use_a_kernel(package)[0] == ["77", "1"]
 
 
-def test_a_damaged_entry_is_compiled_again(package):
+@pytest.mark.parametrize(
+    "damage", [lambda entry: entry[:100], lambda entry: entry[:1024] + bytes(512) + entry[1536:]]
+)
+def test_a_damaged_entry_is_compiled_again(package, damage):
     use_a_kernel(package)
     (entry,) = package.rglob("*.nbc")
-    entry.write_bytes(entry.read_bytes()[:100])
+    entry.write_bytes(damage(entry.read_bytes()))
     assert use_a_kernel(package)[0] == ["2147483647", "1"]
     assert use_a_kernel(package)[0] == ["2147483647", "0"]
 
@@ -82,6 +85,15 @@ def test_it_runs_where_nothing_is_writable(package):
     assert err.count("NUMBA_CACHE_DIR") == 1
 
 
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_warm_folder_serves_when_it_is_read_only(package, tmp_path, is_named):
+    """The superuser could write to it whatever its permissions."""
+    folder = {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")} if is_named else {}
+    assert use_a_kernel(package, **folder)[0] == ["2147483647", "1"]
+    read_only = "import os, tempfile\nos.access = lambda *args: False\ndel tempfile.TemporaryFile\n"
+    assert finish(start(package, read_only + USE_A_KERNEL, **folder)) == (["2147483647", "0"], "")
+
+
 def test_processes_may_share_a_cold_cache(package):
     codes = [FIT.format(dtype) for dtype in ("f4", "f8")]
     cold = [finish(process)[0] for process in [start(package, code) for code in codes]]
@@ -90,8 +102,8 @@ def test_processes_may_share_a_cold_cache(package):
 
 # Changes that a release of Numba might make. Each leaves Numba itself in working order.
 NO_SUCH_OPTION = "del numba.core.cpu.CPUTargetOptions.__base__._nrt"
-NO_SUCH_CACHE_CLASS = "del numba.core.caching.CompileResultCacheImpl"
-REBUILD_TAKES_MORE = "numba.core.caching.CompileResultCacheImpl.rebuild = lambda self, a, b, c: None"
+NO_SUCH_CACHE_CLASS = "del numba.core.compiler.CompileResult._reduce"
+REBUILD_TAKES_MORE = "numba.core.compiler.CompileResult._rebuild = lambda only_one: None"
 LIBRARIES_NEED_MORE = """
 Library = numba.core.codegen.JITCodeLibrary
 finalize, link = Library._finalize_final_module, Library._get_module_for_linking

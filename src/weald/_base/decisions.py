@@ -11,10 +11,12 @@ from scipy.sparse import csr_array
 
 from weald._base.calibration import enough_rows, fit_calibration
 from weald._base.dataset import Dataset
-from weald._base.metrics import Metric, find_metric, metrics_for
+from weald._base.metrics import Metric, is_positive_class_clear, metrics_for, positive_class
+from weald._base.scorers import find_metric, on_labels
 from weald._engine.buffers import Array
 from weald._rules import ARRAY_LIKE, CALLABLE, FLOATS, NONE, array, instance
 from weald._saving import Field, Saveable, require
+from weald._text import listed
 
 DECISION = instance(str) | CALLABLE | ARRAY_LIKE | NONE
 MOST_CLASSES = 1000
@@ -58,25 +60,57 @@ class Decision(Saveable, saved_as="decision"):
         return float(if_sure[1 - positive] / if_sure.sum())
 
 
-def read_decision(given: Any, n_classes: int, positive: int | None) -> Metric | Array:
-    """The parameter `decision` as a metric or a matrix of costs."""
+def _entries(given: Any) -> dict[Any, Any]:
+    """Such as those of "fn=20,fp=1" or "f1,positive=bad". Empty for a matrix."""
+    if isinstance(given, dict):
+        return dict(given)
+    if not isinstance(given, str):
+        return {"metric": given} if callable(given) else {}
+    pairs = (each.rpartition("=") for each in re.split("[,;]", given))
+    return {name.strip().lower() or "metric": value.strip() for name, _, value in pairs}
+
+
+def decided_positive(given: Any, classes: Array, totals: Array) -> int | None:
+    """The positive class of two: as the parameter `decision` names it, or else by the table."""
+    if (named := _entries(given).get("positive")) is None:
+        return positive_class(classes, totals)
+    labels = [str(each) for each in classes.tolist()]
+    if len(labels) != 2 or str(named) not in labels:
+        raise ValueError(f"In decision, positive must be one of two classes, but y has {listed(labels)}.")
+    return labels.index(str(named))
+
+
+def read_decision(given: Any, classes: Array, totals: Array) -> Metric | Array:
+    """The parameter `decision` as a metric or a matrix of costs. `totals` are the rows of each class."""
+    n_classes, entries, positive = len(classes), _entries(given), decided_positive(given, classes, totals)
     if n_classes > MOST_CLASSES:
         raise ValueError(f"decision takes at most {MOST_CLASSES:,} classes, but y has {n_classes:,}.")
-    if isinstance(given, str) and "=" in given:
-        given = dict(each.partition("=")[::2] for each in re.split("[,;]", "".join(given.lower().split())))
-    if isinstance(given, dict):
-        return _checked_costs(_costs_of_two(given, positive), n_classes)
-    if not (isinstance(given, str) or callable(given)):
+    if not entries:
         return _checked_costs(given, n_classes)
-    metric = find_metric(given, "classification")
+    is_named = entries.pop("positive", None) is not None
+    if entries.keys() == {"metric"}:
+        return _checked_metric(entries["metric"], classes, positive)
+    costs = _checked_costs(_costs_of_two(entries, positive), n_classes)
+    if not (is_named or is_positive_class_clear(classes, totals)):
+        raise ValueError(
+            f"{listed(map(repr, classes.tolist()))} are about equally common, so it is open which of them fn "
+            f"misses. Name it in decision, as in fn={entries['fn']},fp={entries['fp']},positive={classes[0]}."
+        )
+    return costs
+
+
+def _checked_metric(given: Any, classes: Array, positive: int | None) -> Metric:
+    metric, numbers = find_metric(given, "classification"), np.arange(len(classes))
     if metric.needs_probabilities:
         able = ", ".join(each.name for each in metrics_for("classification") if not each.needs_probabilities)
         raise ValueError(f"No threshold changes {metric.name}, so it cannot be the decision. Try {able}.")
-    metric = replace(metric, positive=positive)
+    metric = on_labels(metric, classes) if callable(given) else replace(metric, positive=positive)
     try:
-        metric.score(np.arange(n_classes), np.arange(n_classes), np.ones(n_classes))
+        metric.score(numbers, numbers, np.ones(len(classes)))
     except (TypeError, ValueError) as error:
-        raise ValueError(f"decision cannot go by {metric.name} for {n_classes} classes: {error}") from error
+        raise ValueError(
+            f"decision cannot go by {metric.name} for these {len(classes)} classes: {error}"
+        ) from error
     return metric
 
 

@@ -1,10 +1,9 @@
 """Fitted trees, and how their leaves combine into a prediction."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import softmax
 
 from weald._base.calibration import Calibration
 from weald._caching import cached_property
@@ -26,6 +25,14 @@ from weald._rules import FLOATS, NONE, array, instance, integer, list_of, one_of
 from weald._saving import Field, Saveable, require
 
 _SOFT_VOTES = np.empty(0, np.int32)
+
+
+def softmax(scores: Array) -> Array:
+    """Of each row, in place. SciPy's checks take longer than a booster does on one row."""
+    scores -= np.maximum.reduce(scores, axis=1, keepdims=True)
+    np.exp(scores, out=scores)
+    scores /= np.add.reduce(scores, axis=1, keepdims=True)
+    return scores
 
 
 def leading_classes(trees: Trees) -> Array:
@@ -116,16 +123,23 @@ class TreeEnsemble(Saveable, saved_as="tree_ensemble"):
                 return sum_values(self.trees, X, n_jobs, row_mask) / counts[:, None]
         if self._is_plain_mean:
             return mean_values(self.outputs[0], X, n_jobs)
-        raw = np.hstack([sum_values(trees, X, n_jobs) for trees in self.outputs]) / self.n_averaged
+        sums = [sum_values(trees, X, n_jobs) for trees in self.outputs]
+        if self.link == "logit":
+            raw = np.zeros((X.shape[0], 2))
+            raw[:, 1:] = self._raw_scores(sums[0])
+        else:
+            raw = self._raw_scores(sums[0] if len(sums) == 1 else np.concatenate(sums, axis=1))
+        if self.link == "log":
+            return np.exp(raw)
+        return raw if self.link == "identity" else softmax(raw)
+
+    def _raw_scores(self, sums: Array) -> Array:
+        raw = sums / self.n_averaged
         if self.scale is not None:
             raw *= self.scale
         if self.base_score is not None:
             raw += self.base_score
-        if self.link == "logit":
-            raw = np.hstack([np.zeros_like(raw), raw])
-        if self.link == "log":
-            return np.exp(raw)
-        return raw if self.link == "identity" else softmax(raw, axis=1)
+        return raw
 
     def feature_importances(self) -> Array:
         """The mean over a forest's trees of each column's part in their decrease of impurity."""
@@ -135,6 +149,16 @@ class TreeEnsemble(Saveable, saved_as="tree_ensemble"):
             return np.zeros(trees.n_features)
         importances = np.mean(each, axis=0)
         return importances / importances.sum()
+
+    def without_stumps(self) -> "TreeEnsemble":
+        """A booster's trees of a single leaf go into its base score. A class that is solved gets many."""
+        outputs, constants = [], np.zeros(len(self.outputs))
+        for output, trees in enumerate(self.outputs):
+            is_stump = np.diff(trees.node_starts) == 1
+            is_stump[: self.n_averaged] = False
+            constants[output] = trees.values[trees.value_starts[:-1][is_stump]].sum()
+            outputs.append(trees.chosen(~is_stump) if is_stump.any() else trees)
+        return replace(self, outputs=outputs, base_score=self._raw_scores(constants))
 
     def gains(self) -> Array:
         """Each column's part in how much a booster's splits lowered its loss."""

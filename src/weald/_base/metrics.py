@@ -4,7 +4,6 @@ They follow scikit-learn's definitions, but take arrays that are already checked
 validation would take longer than fitting a forest.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,8 +23,6 @@ PROBABILITY_FLOOR = 1e-6
 TOP = 0.1  # of the rows, whose lift is taken
 _RARE, _FEWER = 0.2, 0.4  # of the rows
 _FOR_RARE_CLASSES = ("average_precision", "roc_auc", "lift", "recall", "precision", "f1")
-# A scorer says what it computes only in its repr: the function, its sign, the method and any other arguments.
-_SCORER_REPR = r"make_scorer\((.+?)(, greater_is_better=False)?, response_method=(.+?)(, \w+=.*)?\)"
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,10 @@ class Metric:
         return float(self.formula(truth, predictions, weights))
 
 
-def has_rare_class(totals: np.ndarray) -> bool:
-    """Whether always naming the commonest class scores so well that accuracy says little."""
+def has_rare_class(totals: np.ndarray, positive: int | None = None) -> bool:
+    """Whether accuracy says little, as the commonest class has most rows and is not the one to be caught."""
+    if positive is not None and totals.argmax() == positive:
+        return False
     return bool(np.count_nonzero(totals) > 1 and totals.max() > (1 - _RARE) * totals.sum())
 
 
@@ -71,8 +70,15 @@ def positive_class(classes: Any, totals: np.ndarray) -> int | None:
     """
     if len(classes) != 2:
         return None
-    are_ordered = not isinstance(classes[0], str) or label_meaning(classes[0]) == "0"
-    return int(not 0 < totals[0] < (_RARE if are_ordered else _FEWER) * totals.sum())
+    return int(not 0 < totals[0] < (_RARE if _are_ordered(classes) else _FEWER) * totals.sum())
+
+
+def is_positive_class_clear(classes: Any, totals: np.ndarray) -> bool:
+    return _are_ordered(classes) or bool(totals.min() < _FEWER * totals.sum())
+
+
+def _are_ordered(classes: Any) -> bool:
+    return not isinstance(classes[0], str) or label_meaning(classes[0]) == "0"
 
 
 def what_is_caught(label: Any, share: float, scores: Any) -> list[str]:
@@ -293,58 +299,3 @@ def score_each(
         one.name: one.score(truth, predictions if one.needs_probabilities else decided, weights)
         for one in metrics
     }
-
-
-def find_metric(metric: str | Scorer | None, task: Task) -> Metric:
-    """The task's default, a metric of the table, or a scikit-learn scorer or its name."""
-    from sklearn.metrics import get_scorer, get_scorer_names
-
-    ours = [each.name for each in metrics_for(task)]
-    if metric is None or metric in ours:
-        return METRICS[str(metric or ours[0])]
-    if not callable(metric) and (metric not in get_scorer_names() or metric in METRICS):
-        choices = f"{', '.join(ours)}, or scikit-learn's scorers"
-        raise ValueError(f"Unknown metric {metric!r} for {task}. Choose from {choices}.")
-    scorer = get_scorer(metric)
-    name, needs_probabilities = getattr(scorer, "__name__", type(scorer).__name__), False
-    if described := re.fullmatch(_SCORER_REPR, repr(scorer)):
-        function, negated, method, arguments = described.groups()
-        name, needs_probabilities = f"neg_{function}" if negated else function, method != "'predict'"
-        if arguments:
-            name += f"({arguments.removeprefix(', ')})"
-    if isinstance(metric, str):
-        name = metric
-    elif name in METRICS or name in get_scorer_names():
-        name += "_scorer"
-    formula, meaning = partial(_ask, scorer), "a scikit-learn scorer"
-    return Metric(
-        name,
-        formula,
-        name,
-        meaning,
-        task,
-        needs_probabilities=needs_probabilities,
-        scorer=scorer,
-        of_class=True,
-    )
-
-
-def _ask(
-    scorer: Scorer, truth: np.ndarray, predictions: np.ndarray, weights: Weights, positive: int | None
-) -> float:
-    """A scorer wants a model, so it gets one that hands back the predictions given in place of X."""
-    from sklearn.base import BaseEstimator, ClassifierMixin
-
-    if positive == 0:  # a scorer's positive class is the second
-        truth, predictions = 1 - truth, predictions[:, ::-1] if predictions.ndim == 2 else 1 - predictions
-
-    class Echo(ClassifierMixin, BaseEstimator):
-        classes_ = np.arange(predictions.shape[1] if predictions.ndim == 2 else max(truth.max() + 1, 2))
-
-        def predict(self, X: np.ndarray) -> np.ndarray:
-            return X
-
-        def predict_proba(self, X: np.ndarray) -> np.ndarray:
-            return X
-
-    return scorer(Echo(), predictions, truth, **({} if weights is None else {"sample_weight": weights}))

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
 from weald._base.dataset import Dataset
-from weald._base.decisions import Decision, cross_decide, read_decision
+from weald._base.decisions import Decision, cross_decide, decided_positive, read_decision
 from weald._base.estimators import CLASSES, Classifier, TableEstimator
 from weald._base.metrics import Metric, metrics_for, positive_class
 from weald._base.ties import Basis, Ties
@@ -100,13 +100,14 @@ class ValidatedClassifier(Classifier, ValidatedEstimator):
             self.decision_.check_classes(len(self.classes_))
 
     def _positive_class(self, data: Dataset) -> int | None:
-        originals = None if data.copy_counts is None else data.copy_counts > 0
-        return positive_class(self.classes_, np.bincount(data.labels, originals, data.n_classes))
+        return decided_positive(self.decision, self.classes_, _class_totals(data))
 
     def _goal(self, data: Dataset) -> Metric | Array | None:
-        if self.decision is None:
-            return None
-        return read_decision(self.decision, data.n_classes, self._positive_class(data))
+        return (
+            None
+            if self.decision is None
+            else read_decision(self.decision, self.classes_, _class_totals(data))
+        )
 
     def _learn_from_held_out(
         self, data: Dataset, held_out: HeldOutRows | None
@@ -153,6 +154,17 @@ class ValidatedClassifier(Classifier, ValidatedEstimator):
 
     def predict(self, X: TableLike) -> Array:
         return self.decide(self.predict_proba(X))
+
+
+def _class_totals(data: Dataset) -> Array:
+    return np.bincount(
+        data.labels, None if data.copy_counts is None else data.copy_counts > 0, data.n_classes
+    )
+
+
+def chosen_classes(model: BaseEstimator, proba: Array) -> Array:
+    """The numbers of those that a weald classifier predicts."""
+    return model.choose(proba) if isinstance(model, ValidatedClassifier) else proba.argmax(axis=1)
 
 
 def positive_of(model: BaseEstimator, classes: list[Any], truth: Array) -> int | None:

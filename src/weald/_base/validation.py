@@ -75,12 +75,14 @@ class HeldOutSample(Saveable, saved_as="held_out_sample"):
     predictions: Array
     decided: Array | None = None
     spreads: Array | None = None
+    periods: Array | None = None
 
     saved_fields: ClassVar = {
         "rows": Field("rows", array("u")),
         "predictions": Field("predictions", array("f", 2)),
         "classes": Field("decided", array("u") | NONE),
         "spreads": Field("spreads", FLOATS | NONE),
+        "periods": Field("periods", array("u") | NONE),
     }
 
     @classmethod
@@ -88,10 +90,14 @@ class HeldOutSample(Saveable, saved_as="held_out_sample"):
         if (rows := _narrowed(held_out.data.positions)) is None:
             return None
         predictions = held_out.predictions.astype(np.float32 if held_out.data.n_classes else np.float64)
-        return cls(rows, predictions, _narrowed(held_out.decided), held_out.spreads)
+        return cls(
+            rows, predictions, _narrowed(held_out.decided), held_out.spreads, _narrowed(held_out.periods)
+        )
 
     def check_width(self, width: int) -> None:
-        sized = all(each is None or len(each) == len(self.rows) for each in (self.decided, self.spreads))
+        sized = all(
+            each is None or len(each) == len(self.rows) for each in (self.decided, self.spreads, self.periods)
+        )
         fit = sized and self.predictions.shape == (len(self.rows), width)
         require(fit and (self.decided is None or self.decided.max() < width), "bad held-out predictions")
 

@@ -105,6 +105,18 @@ class Column(Saveable, saved_as="column"):
         """The same for each `label_meaning`."""
         return self._codes_by(label_meaning)
 
+    def respelled_code(self, value: object, text: str) -> float:
+        """Another program may have made "male" of "Male", 7 or 7.0 of "007", or True of "yes"."""
+        text = tidy_label(text)
+        for label in (text, str(value)):
+            if label in self.codes:
+                return self.codes[label]
+        if (key := label_key(text)) in self.codes_by_look:
+            return self.codes_by_look[key]
+        # As text, "07" is another code than "007", and "1.10" another version than "1.1".
+        is_plain = not isinstance(value, str) or not re.match(r"-?0\d|.*\.0*[1-9]", text)
+        return self.codes_by_meaning.get(label_meaning(text), np.nan) if is_plain else np.nan
+
     def _codes_by(self, key_of: Callable[[str], str]) -> dict[str, float]:
         codes: dict[str, float] = {}
         for code, level in enumerate(self.levels):

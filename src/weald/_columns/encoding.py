@@ -4,7 +4,6 @@ A column that is not already stored as its kind is converted one distinct value 
 """
 
 import datetime as dt
-import re
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,6 @@ from weald._columns.column import (
     TEXT,
     Column,
     Spelling,
-    label_key,
-    label_meaning,
     tidy_label,
 )
 from weald._columns.errors import TableError
@@ -67,6 +64,14 @@ def encode_column(column: Column, values: pd.Series) -> Floats:
         row = unread[positions].argmax()
         raise _contradiction(column, distinct[positions[row]], row)
     return numbers[positions]
+
+
+def encode_cells(column: Column, cells: list[Any]) -> Floats:
+    """Of records, which come with no types or spellings but their own."""
+    values = pd.Series(cells, dtype=object)
+    if column.spelling.unit == PERCENT:
+        check_fractions(column, values)
+    return encode_column(column, values)
 
 
 def _contradiction(column: Column, value: Any, row: int | np.intp, advice: str = "") -> ValueError:
@@ -149,22 +154,9 @@ def _level_codes(column: Column, distinct: list[Any]) -> list[Any]:
         return [codes.get(number, np.nan) for number in _numbers(column, distinct)]
     found = [codes.get(value if type(value) is str else as_text(value)) for value in distinct]
     return [
-        _respelled_code(column, value) if code is None else code
+        column.respelled_code(value, as_text(value)) if code is None else code
         for value, code in zip(distinct, found, strict=True)
     ]
-
-
-def _respelled_code(column: Column, value: Any) -> float:
-    """Another program may have made "male" of "Male", 7 or 7.0 of "007", or True of "yes"."""
-    text = tidy_label(as_text(value))
-    for label in (text, str(value)):
-        if label in column.codes:
-            return column.codes[label]
-    if (key := label_key(text)) in column.codes_by_look:
-        return column.codes_by_look[key]
-    # As text, "07" is another code than "007", and "1.10" another version than "1.1".
-    is_plain = not isinstance(value, str) or not re.match(r"-?0\d|.*\.0*[1-9]", text)
-    return column.codes_by_meaning.get(label_meaning(text), np.nan) if is_plain else np.nan
 
 
 def _dates(column: Column, distinct: list[Any]) -> Floats:
@@ -200,6 +192,14 @@ def _count_dates(column: Column, moments: pd.DatetimeIndex) -> NDArray[np.float6
             moments = moments.tz_localize(column.zone, ambiguous=summer, nonexistent="shift_forward")
         moments = moments.tz_convert(None)
     return _count(moments.to_numpy(), column.tick)
+
+
+def as_dates(column: Column, counts: Floats) -> pd.DatetimeIndex:
+    """The dates that a date column's numbers stand for."""
+    unit = "ns" if column.tick == "ns" else "us"  # pandas 2 would take nanoseconds, which end in 2262
+    steps = np.asarray(counts) * (pd.Timedelta(f"1{column.tick}") / pd.Timedelta(f"1{unit}"))
+    dates = pd.DatetimeIndex(steps.round().astype(f"datetime64[{unit}]"))
+    return dates if column.zone is None else dates.tz_localize("UTC").tz_convert(column.zone)
 
 
 def _count(times: NDArray[Any], unit: str) -> NDArray[np.float64]:

@@ -1,9 +1,13 @@
 """What goes wrong with a table, in a file or in memory."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+from weald._text import listed
+
+LABELS_SHOWN = 3
 
 
 class TableError(ValueError):
@@ -38,6 +42,11 @@ def expecting_new_labels() -> Iterator[None]:
         _new_labels_are_expected.reset(token)
 
 
-def warn_of_new_labels(message: str) -> None:
-    if not _new_labels_are_expected.get():
-        warnings.warn(message, TableWarning, stacklevel=2)
+def warn_of_new_labels(by_column: Mapping[str, Iterable[object]]) -> None:
+    """Of the columns in which most labels are new."""
+    if by_column and not _new_labels_are_expected.get():
+        shown = listed(
+            f"{name!r} ({listed(map(repr, new), LABELS_SHOWN)})" for name, new in by_column.items()
+        )
+        problem = f"The model never saw most of the labels in {shown}, or did not keep them."
+        warnings.warn(f"{problem} They count as missing.", TableWarning, stacklevel=2)

@@ -50,7 +50,12 @@ def without_column(X: Array, inputs: Inputs, names: Iterable[object], position: 
     """The column stays in its place, and holds nothing."""
     columns, X = list((inputs.schema or Schema.of_numbers(names)).columns), X.copy(order="K")
     columns[position], X[:, position] = _ignored(columns[position]), np.nan
-    return X, replace(inputs, schema=Schema(columns))
+    ranges = (
+        None
+        if inputs.ranges is None
+        else np.where(np.arange(len(columns)) == position, np.nan, inputs.ranges)
+    )
+    return X, replace(inputs, schema=Schema(columns), ranges=ranges)
 
 
 def _ignored(column: Column) -> Column:

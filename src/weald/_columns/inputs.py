@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
+from functools import lru_cache
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -14,20 +15,23 @@ from sklearn.utils import assert_all_finite, check_array, check_consistent_lengt
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from weald._columns.column import NUMBER, TEXT, Column
+from weald._columns.column import DATE, DURATION, NUMBER, TEXT, Column
 from weald._columns.features.calendar import Calendar
 from weald._columns.features.word_scores import Words
 from weald._columns.names import from_arrow, in_model_order, learn_names, model_names, reads_like_sklearn
-from weald._columns.scaling import Scaling, learn_scaling
+from weald._columns.records import RecordReader, as_records
+from weald._columns.scaling import Scaling, column_extremes, learn_scaling
 from weald._columns.schema import Schema, is_plainly_numeric, learn_schema, with_empty_columns
+from weald._columns.spellings import has_spellings
 from weald._engine.buffers import Array, Matrix
 from weald._engine.table import check_size
-from weald._rules import NONE, instance
+from weald._rules import NONE, array, instance
 from weald._saving import Field, Saveable, require
 
 TableLike: TypeAlias = Any  # an array, a sparse matrix, a list of rows, or a pandas, polars or Arrow frame
 ByRow: TypeAlias = ArrayLike | None  # a value for each row, if any
 MAX_CLASSES = 2**15  # time and memory grow with rows x classes; more are identifiers or measurements
+_FEW_ROWS = 32
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 always_checked = config_context(assume_finite=False)  # kernels trust their input, whatever the user assumes
 
@@ -39,17 +43,20 @@ class Inputs(Saveable, saved_as="inputs"):
     schema: Schema | None = None
     scaling: Scaling | None = None
     calendar: Calendar | None = None
+    ranges: Array | None = field(default=None, compare=False)  # 2 x columns: the least and greatest number
 
     saved_fields: ClassVar = {
         "columns": Field("schema", instance(Schema) | NONE),
         "scaling": Field("scaling", instance(Scaling) | NONE),
         "calendar": Field("calendar", instance(Calendar) | NONE, optional=True),
+        "ranges": Field("ranges", array("f", 2, finite=False) | NONE, optional=True),
     }
 
     def check_columns(self, n_columns: int) -> None:
         listed = self.schema is None or len(self.schema.columns) == n_columns
         scaled = self.scaling is None or self.scaling.columns.max() < n_columns
-        require(listed and scaled, "an estimator's parts disagree on the number of columns")
+        ranged = self.ranges is None or self.ranges.shape == (2, n_columns)
+        require(listed and scaled and ranged, "an estimator's parts disagree on the number of columns")
         if self.calendar is not None:
             self.calendar.check_columns(self.columns)
 
@@ -60,8 +67,7 @@ class Inputs(Saveable, saved_as="inputs"):
 
     @property
     def text_columns(self) -> list[int]:
-        """Those whose words are read."""
-        return [position for position, column in enumerate(self.columns) if column.has_words]
+        return [] if self.schema is None else self.schema.text_columns
 
     @property
     def n_calendar_features(self) -> int:
@@ -99,15 +105,47 @@ class Inputs(Saveable, saved_as="inputs"):
     def with_numbers(self, n_more: int) -> "Inputs":
         """The same for a table with more columns of numbers on its right."""
         schema = self.schema and Schema(self.schema.columns + [Column("prediction", NUMBER)] * n_more)
-        return replace(self, schema=schema)
+        return replace(self, schema=schema, ranges=None)
 
     def prepare_rows(self, estimator: BaseEstimator, X: TableLike) -> tuple[Matrix, Words]:
         """For a model that makes features: its table, with any calendar's, and the rows' words."""
+        if (few := self._cell_by_cell(estimator, X)) is not None:
+            return self.table_of(estimator, few[0]), few[1]
         if self.is_numeric or not (self.calendar or self.text_columns):
             return self.prepare(estimator, X), None
         return self.table_of(estimator, self.as_numbers(estimator, X)), self.words(estimator, X)
 
-    @always_checked
+    def read(self, estimator: BaseEstimator, X: TableLike) -> tuple[Matrix, Words]:
+        """`as_numbers` and `words`, also of records."""
+        return self._cell_by_cell(estimator, X) or (self.as_numbers(estimator, X), self.words(estimator, X))
+
+    def _cell_by_cell(self, estimator: BaseEstimator, X: TableLike) -> tuple[Array, Words] | None:
+        """None unless X is records, or a few rows of a frame that has the model's columns."""
+        if type(X) is np.ndarray or reads_like_sklearn(estimator):
+            return None
+        if (records := as_records(X)) is not None:
+            reader = self.record_reader(estimator)
+            return reader.read([reader.cells_of(record) for record in records])
+        if self.schema is None or self.is_numeric or not (hasattr(X, "iloc") and X.ndim == 2):
+            return None
+        reader = self.schema.records
+        if not 0 < len(X) <= _FEW_ROWS or has_spellings(X) or not hasattr(estimator, "feature_names_in_"):
+            return None
+        if (names := X.columns.tolist()) == reader.names:
+            return reader.read(X.to_numpy(object).tolist())
+        if len(set(names)) == len(names) and set(names) >= set(reader.names):
+            return reader.read(
+                [reader.cells_of(dict(zip(names, row, strict=True))) for row in X.to_numpy(object)]
+            )
+        return None
+
+    def record_reader(self, estimator: BaseEstimator) -> RecordReader:
+        if not (hasattr(estimator, "feature_names_in_") or hasattr(estimator, "non_string_names_")):
+            raise ValueError(
+                "A record's cells go by name, but the model was fitted on columns without names."
+            )
+        return (self.schema or _plain_schema(tuple(model_names(estimator)))).records
+
     def table_of(self, estimator: BaseEstimator, numbers: Matrix) -> Matrix:
         """From `as_numbers` to what a model reads."""
         table = self._finish(numbers, _checked_float32(estimator, numbers))
@@ -126,10 +164,10 @@ class Inputs(Saveable, saved_as="inputs"):
     def words(self, estimator: BaseEstimator, X: TableLike) -> Words:
         if not self.text_columns:
             return None
-        from weald._columns.features.text import count_words
+        from weald._columns.features.text import words_of_frame
         from weald._columns.inference import as_frame
 
-        return count_words(self.columns, as_frame(in_model_order(estimator, X)))
+        return words_of_frame(self.columns, as_frame(in_model_order(estimator, X)))
 
     def prepare(self, estimator: BaseEstimator, X: TableLike) -> Matrix:
         """Checked rows to predict: a float array or a sparse matrix. The engine refuses infinities itself."""
@@ -158,6 +196,11 @@ class Inputs(Saveable, saved_as="inputs"):
 
     def _finish(self, X: Matrix, as_float32: Matrix) -> Matrix:
         return as_float32 if self.scaling is None else self.scaling.apply(X)
+
+
+@lru_cache(maxsize=64)
+def _plain_schema(names: tuple[object, ...]) -> Schema:
+    return Schema.of_numbers(names)
 
 
 def _as_lists(scaling: Scaling | None) -> Any:
@@ -215,7 +258,10 @@ def _as_numbers(estimator: BaseEstimator, X: TableLike, schema: Schema | None, r
 def _checked_float32(estimator: BaseEstimator, X: TableLike) -> Matrix:
     with np.errstate(over="ignore"):
         X = X.astype(np.float32, copy=False)
-    assert_all_finite(X, allow_nan=not issparse(X), estimator_name=type(estimator).__name__, input_name="X")
+    if not isinstance(X, np.ndarray) or np.count_nonzero(np.isinf(X)):
+        always_checked(assert_all_finite)(
+            X, allow_nan=not issparse(X), estimator_name=type(estimator).__name__, input_name="X"
+        )
     return X
 
 
@@ -240,7 +286,19 @@ def learn_inputs(
     if known is None:
         inputs.scaling = learn_scaling(X)
     schema = with_empty_columns(inputs.schema, as_float32, model_names(estimator), known is None)
-    return inputs._finish(X, as_float32), replace(inputs, schema=schema)
+    return inputs._finish(X, as_float32), replace(inputs, schema=schema, ranges=_ranges(X, schema, known))
+
+
+def _ranges(X: Matrix, schema: Schema | None, known: Inputs | None) -> Array | None:
+    """NaN for labels and text. None for a sparse table, which may have millions of columns."""
+    if not isinstance(X, np.ndarray) or (known is not None and known.ranges is None):
+        return None
+    ranges = column_extremes(X)
+    if known is not None and known.ranges is not None:
+        ranges = column_extremes(np.concatenate([ranges, known.ranges]))
+    if schema is not None:
+        ranges[:, [each.kind not in (NUMBER, DATE, DURATION) for each in schema.columns]] = np.nan
+    return ranges
 
 
 def learn_columns(

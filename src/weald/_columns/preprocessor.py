@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from weald._caching import cached_property
 from weald._engine.buffers import Array, Matrix
 from weald._engine.categories import read_codes
 from weald._engine.predict import INFINITE_INPUT
@@ -61,6 +62,11 @@ class Preprocessor(Saveable, saved_as="preprocessor"):
         assert self.ranges is not None
         return (self.scales == 1) & np.isclose(self.ranges[1] - self.ranges[0], 1)
 
+    @cached_property
+    def _indicators(self) -> tuple[Array, Array, Array]:
+        indicators = np.flatnonzero(self.categories >= 0)
+        return indicators, self.categories[indicators, None], np.flatnonzero(self.categories == _MISSING)
+
     def apply(self, X: Array) -> Array:
         """The design matrix, columns x rows, as float32. A missing number becomes the mean.
 
@@ -69,9 +75,9 @@ class Preprocessor(Saveable, saved_as="preprocessor"):
         columns = np.ascontiguousarray(X.T[self.sources], np.float32)
         if np.isinf(columns).any():
             raise ValueError(INFINITE_INPUT)
-        indicators, of_missing = np.flatnonzero(self.categories >= 0), self.categories == _MISSING
+        indicators, codes, of_missing = self._indicators
         columns[of_missing] = np.isnan(columns[of_missing])
-        columns[indicators] = columns[indicators] == self.categories[indicators, None]
+        columns[indicators] = columns[indicators] == codes
         with np.errstate(over="ignore"):
             columns -= self.centres[:, None]
             columns *= self.scales[:, None]

@@ -93,12 +93,11 @@ def _steps(low: Array, high: Array) -> Array:
     return np.spacing(np.maximum(np.abs(low), np.abs(high)).astype(np.float32)).astype(np.float64)
 
 
-def _extremes(X: Any) -> tuple[Array, Array]:
+def column_extremes(X: Any) -> Array:
+    """2 x columns: the least and the greatest, whatever is missing."""
     if sparse.issparse(X):
-        low, high = X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()
-    else:
-        low, high = np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)
-    return low.astype(np.float64), high.astype(np.float64)
+        return np.array([X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()], np.float64)
+    return np.array([np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)], np.float64)
 
 
 def are_narrow(low: Array, high: Array) -> Array:
@@ -121,14 +120,14 @@ def learn_scaling(X: Any) -> Scaling | None:
     """None if every column can stay as it is. X is finite, but for NaN."""
     if sparse.issparse(X):
         X = X.tocsc(copy=True)  # SciPy's min and max tidy a matrix in place
-        suspects, (low, high) = np.arange(X.shape[1]), _extremes(X)
+        suspects, (low, high) = np.arange(X.shape[1]), column_extremes(X)
     else:
-        low, high = _extremes(X[:: max(len(X) // _PROBE_ROWS, 1)])  # a few rows clear most columns
+        low, high = column_extremes(X[:: max(len(X) // _PROBE_ROWS, 1)])  # a few rows clear most columns
         suspects = np.flatnonzero(are_narrow(low, high) | np.isnan(low))
         if 2 * len(suspects) > X.shape[1]:
-            low, high = (extreme[suspects] for extreme in _extremes(X))
+            low, high = (extreme[suspects] for extreme in column_extremes(X))
         else:
-            low, high = _extremes(X[:, suspects])
+            low, high = column_extremes(X[:, suspects])
     rescaled = {}
     for column in suspects[are_narrow(low, high) & (low < high)]:
         values = X[:, [column]].toarray() if sparse.issparse(X) else X[:, column]

@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 from weald._caching import cached_property
 from weald._columns.column import BOOLEAN, CATEGORY, DATE, DURATION, EMPTY, NUMBER, PERCENT, Column, Spelling
 from weald._columns.errors import warn_of_new_labels
+from weald._columns.records import RecordReader
 from weald._columns.spellings import has_spellings, spellings_of
 from weald._rules import instance, list_of
 from weald._saving import Field, Saveable
-from weald._text import listed
 
 _PROBE_ROWS = 16
-LABELS_SHOWN = 3
 
 
 @dataclass
@@ -54,22 +53,29 @@ class Schema(Saveable, saved_as="columns"):
         """The kind of each column by name, as `read_table` takes them."""
         return {column.name: column.kind for column in self.columns}
 
+    @cached_property
+    def records(self) -> RecordReader:
+        return RecordReader(self.columns)
+
+    @cached_property
+    def text_columns(self) -> list[int]:
+        """Those whose words are read."""
+        return [position for position, column in enumerate(self.columns) if column.has_words]
+
     def encode(self, X: Any) -> NDArray[np.float64]:
         """X as a column-major float matrix, with NaN for missing values and unseen levels."""
         from weald._columns.encoding import encode_column, new_labels
         from weald._columns.inference import as_frame
 
-        frame, mostly_new = as_frame(X), []
+        frame, mostly_new = as_frame(X), {}
         matrix = np.empty(frame.shape, order="F")
         for index, (column, (_, values)) in enumerate(zip(self.columns, frame.items(), strict=True)):
             codes = matrix[:, index] = encode_column(column, values)
             if column.levels and 2 * (n_known := np.count_nonzero(codes == codes)) < len(codes):
                 counts = new_labels(values, codes)
                 if sum(counts.values()) > n_known:
-                    mostly_new.append(f"{column.name!r} ({listed(map(repr, counts), LABELS_SHOWN)})")
-        if mostly_new:
-            problem = f"The model never saw most of the labels in {listed(mostly_new)}, or did not keep them."
-            warn_of_new_labels(f"{problem} They count as missing.")
+                    mostly_new[column.name] = counts
+        warn_of_new_labels(mostly_new)
         return matrix
 
     def check_spellings(self, X: Any) -> None:

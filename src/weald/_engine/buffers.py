@@ -18,6 +18,15 @@ def flat(array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     return array if array.flags.writeable else array.copy()
 
 
+def as_float32(X: Any) -> Array:
+    """Dense. What is too large becomes infinite, for the walk to refuse."""
+    X = X if isinstance(X, np.ndarray) else X.toarray()
+    if X.dtype == np.float32:
+        return X
+    with np.errstate(over="ignore"):
+        return X.astype(np.float32)
+
+
 def aligned(size: int, dtype: DTypeLike) -> Array:
     """An uninitialised array that starts on a cache line."""
     n_bytes = size * np.dtype(dtype).itemsize

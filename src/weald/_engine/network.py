@@ -48,16 +48,17 @@ class Shape:
             parameters, *shape, flat(design, np.float32), design.shape[1], _zeros(size), _zeros(size)
         )
 
-    def outputs(self, parameters: Array, design: Array) -> Array:
-        """Before any softmax, and with the padding."""
+    def outputs(self, by_network: Array, design: Array) -> Array:
+        """Networks x rows x the last width, before any softmax, from each network's parameters."""
         whole = np.arange(round_up(len(design), ROWS), dtype=np.int64) % len(design)
-        batch_size, answers = (
-            min(len(whole), _ROWS_A_BATCH),
-            np.empty((len(whole), self.widths[-1]), np.float32),
-        )
-        network = self.network(flat(parameters, np.float32), design, batch_size)
-        run_network(network, _NO_TRAINING, whole, batch_size, answers.reshape(-1))
-        return answers[: len(design)]
+        answers = np.empty((len(by_network), len(whole), self.widths[-1]), np.float32)
+        batch_size = min(len(whole), _ROWS_A_BATCH)
+        _, *shared = self.network(_NONE, design, batch_size)
+        for parameters, own in zip(by_network, answers, strict=True):
+            run_network(
+                Network(flat(parameters, np.float32), *shared), _NO_TRAINING, whole, batch_size, own.ravel()
+            )
+        return answers[:, : len(design)]
 
 
 def initial_parameters(shape: Shape, n_plain: int, biases: Array, random: np.random.Generator) -> Array:

@@ -13,6 +13,7 @@ from weald._engine.samples import Sampler
 from weald._engine.table import float_keys
 from weald._engine.tree_arrays import node_numbers
 from weald._engine.trees import Trees
+from weald._kernels import single_rows
 from weald._kernels.keys import LOWEST_KEY
 from weald._kernels.permutation import WALKS_AT_ONCE, PermutedRows, Workspace, walk_permuted
 from weald._kernels.sinks import FEWEST_WALKERS, LISTS_SIZE, Leaves, Sums, mean_of_few
@@ -113,6 +114,8 @@ def walk(trees: Trees, X: Matrix, sink: Sink, n_jobs: int | None = None, row_mas
         if len(trees.category_columns):
             raise ValueError("A model with categorical columns needs dense input.")
         X = X.tocsr()
+    elif 0 < n_rows <= _FEW_ROWS and row_mask is EVERY_ROW and 0 < len(trees.category_places) < 2**31:
+        return _walk_single_rows(trees.for_walking, X, sink)
     forest, most_threads = trees.for_walking, n_rows * len(trees) // _WALKS_A_THREAD
     n_threads = min(count_threads(n_jobs), most_threads) if most_threads > 1 else 1
     most_rows = _rows_a_block(n_columns, isinstance(X, np.ndarray))
@@ -125,6 +128,12 @@ def walk(trees: Trees, X: Matrix, sink: Sink, n_jobs: int | None = None, row_mas
             blocks.walk(sink, first)
 
     run_tasks(walk_one, range(0, n_rows, max(size, 1)), n_threads)
+
+
+def _walk_single_rows(forest: Forest, X: Array, sink: Sink) -> None:
+    scratch = np.zeros(single_rows.LISTS_SIZE + (2 << forest.column_bits), np.int64)
+    if single_rows.walk_single_rows(sink, forest, flat(X), len(X), scratch) & FOUND_INFINITE:
+        raise ValueError(INFINITE_INPUT)
 
 
 def used_columns_only(trees: Trees, X: Matrix) -> tuple[Trees, Matrix]:
@@ -149,6 +158,8 @@ def sum_values(trees: Trees, X: Matrix, n_jobs: int | None = None, row_mask: Arr
     )
     if is_batch and row_mask is EVERY_ROW and trees.as_small is not None:
         return _sum_small_trees(trees.as_small, X, n_jobs)
+    if row_mask is EVERY_ROW and (totals := predict_few(mean_of_few, trees, X, 1)) is not None:
+        return totals
     totals = np.zeros((X.shape[0], trees.value_width))
     walk(trees, X, Sums(totals.reshape(-1)), n_jobs, row_mask)
     return totals
@@ -170,7 +181,7 @@ def _sum_small_trees(trees: SmallTrees, X: Array, n_jobs: int | None) -> Array:
 
 
 def predict_few(kernel: Callable[..., int], trees: Trees, X: Matrix, *extras: Any) -> Array | None:
-    """Rows x value width, by a kernel of `_kernels.few_rows`. None if these rows need `walk`."""
+    """Rows x value width, by a kernel of `_kernels.sinks`. None if these rows need `walk`."""
     few = type(X) is np.ndarray and 0 < len(X) <= _FEW_ROWS and X.shape[1] == trees.n_features
     if not few or len(trees.category_columns):
         return None
@@ -185,7 +196,7 @@ def predict_few(kernel: Callable[..., int], trees: Trees, X: Matrix, *extras: An
 
 
 def mean_values(trees: Trees, X: Matrix, n_jobs: int | None = None) -> Array:
-    means = predict_few(mean_of_few, trees, X)
+    means = predict_few(mean_of_few, trees, X, len(trees))
     if means is None:
         means = sum_values(trees, X, n_jobs)
         means /= len(trees)

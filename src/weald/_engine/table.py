@@ -33,6 +33,12 @@ def float_keys(values: Array) -> Array:
     return keys.reshape(values.shape)
 
 
+def key_floats(keys: Array) -> Array:
+    """The float32 of each key."""
+    sizes = np.abs(keys).astype(np.int32).view(np.float32)
+    return np.where(keys < 0, -sizes, sizes)
+
+
 def columns_of(info: Array, keys: Array, values: Array, stored_rows: Array) -> Columns:
     return Columns(info, keys.view(np.uint8), keys.view(np.uint16), keys, values, _NO_INTEGERS, stored_rows)
 

@@ -19,16 +19,8 @@ from weald._kernels.walk import Forest
 SHORT_NODE = np.dtype([("threshold", "<i4"), ("link", "<u4")])
 LONG_NODE = np.dtype([("threshold", "<i4"), ("link", "<i8")])
 _FEWEST_NARROWED = 256  # columns; a narrower table is made into keys whole
-_STACKED = (
-    "nodes",
-    "thresholds",
-    "values",
-    "n_rows",
-    "weights",
-    "impurities",
-    "in_preorder",
-    "category_places",
-)
+_BY_NODE = ("nodes", "values", "n_rows", "weights", "impurities")
+_STACKED = (*_BY_NODE, "thresholds", "in_preorder", "category_places")
 
 
 def column_bits(n_features: int) -> int:
@@ -155,6 +147,20 @@ class Trees:
             impurities=self.impurities[kept],
             in_preorder=self.in_preorder[start:stop],
             category_places=self.category_places[start * n_slots : stop * n_slots],
+        )
+
+    def chosen(self, mask: Array) -> "Trees":
+        """Copies of some trees, whose inner nodes are stored."""
+        sizes = np.diff(self.node_starts)
+        by_node = {name: getattr(self, name)[mask.repeat(sizes)] for name in _BY_NODE}
+        return replace(
+            self,
+            node_starts=starts(sizes[mask]),
+            value_starts=starts(sizes[mask]),
+            thresholds=self.thresholds[mask.repeat(sizes // 2)],
+            in_preorder=self.in_preorder[mask],
+            category_places=self.category_places[mask.repeat(self.category_starts[-1])],
+            **by_node,
         )
 
     def __iter__(self) -> Iterator["Trees"]:

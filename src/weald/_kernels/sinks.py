@@ -23,6 +23,13 @@ class Sums(NamedTuple):
     totals: Span  # rows x value width
 
 
+class GroupSums(NamedTuple):
+    """The same, for each group of trees apart."""
+
+    totals: Span  # rows x groups x value width
+    groups: Span  # by tree, rising
+
+
 class Leaves(NamedTuple):
     numbers: Span  # trees x rows: the leaf's place among its tree's stored nodes
 
@@ -41,16 +48,29 @@ class WeightedSums(NamedTuple):
     choices: Span
 
 
+@part
+def _add_leaf(totals: Span, place: int, forest: Forest, first_value: int, leaf: int) -> None:
+    width, value = forest.value_width, forest.nodes[leaf].threshold
+    if value < 0:
+        totals[place * width + ~value] += 1.0
+    else:
+        for j in range(width):
+            totals[place * width + j] += forest.values[(first_value + value) * width + j]
+
+
 @collect.register(Sums)
 def _add_values(sink: Sums, forest: Forest, block: Block, tree: int, rows: Span, leaves: Span) -> None:
-    width, first_value = forest.value_width, forest.value_starts[tree]
+    first_value = forest.value_starts[tree]
     for i in range(len(rows)):
-        at, value = (block.first_row + rows[i]) * width, forest.nodes[leaves[i]].threshold
-        if value < 0:
-            sink.totals[at + ~value] += 1.0
-        else:
-            for j in range(width):
-                sink.totals[at + j] += forest.values[(first_value + value) * width + j]
+        _add_leaf(sink.totals, block.first_row + rows[i], forest, first_value, leaves[i])
+
+
+@collect.register(GroupSums)
+def _add_to_group(sink: GroupSums, forest: Forest, block: Block, tree: int, rows: Span, leaves: Span) -> None:
+    n_groups = sink.groups[len(sink.groups) - 1] + 1
+    for i in range(len(rows)):
+        place = (block.first_row + rows[i]) * n_groups + sink.groups[tree]
+        _add_leaf(sink.totals, place, forest, forest.value_starts[tree], leaves[i])
 
 
 @collect.register(Leaves)
@@ -109,11 +129,11 @@ def _walk_few(sink: Sink, forest: Forest, table: Span, n_rows: int, scratch: Spa
 
 
 @kernel
-def mean_of_few(forest: Forest, table: Span, n_rows: int, scratch: Span, means: Span) -> int:
+def mean_of_few(forest: Forest, table: Span, n_rows: int, scratch: Span, means: Span, divisor: int) -> int:
     forest, table, scratch, means = spans((forest, table, scratch, means))
     found = _walk_few(Sums(means), forest, table, n_rows, scratch)
     for i in range(len(means)):
-        means[i] /= len(forest.node_starts) - 1
+        means[i] /= divisor
     return found
 
 

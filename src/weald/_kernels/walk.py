@@ -105,20 +105,26 @@ def fill_sparse(row_starts: Span, columns: Span, data: Span, keys: Span, stride:
             keys[at] = 0 if erase else float_key(data[i] + key_float(keys[at]) if keys[at] else data[i])
 
 
+@role
+def read_key(block: Block, forest: Forest, column: int, walker: int) -> int:
+    """What a node compares with its threshold."""
+    return block.keys[item_key(walker) + column]
+
+
 @part
-def _step(forest: Forest, keys: Span, mask: int, at: int, walker: int) -> int:
+def _step(forest: Forest, block: Block, mask: int, at: int, walker: int) -> int:
     node = forest.nodes[at]
     link = widen(node.link)
-    return at + (link >> forest.column_bits) + (keys[item_key(walker) + (link & mask)] > node.threshold)
+    return at + (link >> forest.column_bits) + (read_key(block, forest, link & mask, walker) > node.threshold)
 
 
 @part
-def _step_four(forest: Forest, keys: Span, mask: int, at: Four, walkers: Four) -> Four:
+def _step_four(forest: Forest, block: Block, mask: int, at: Four, walkers: Four) -> Four:
     return (
-        _step(forest, keys, mask, at[0], walkers[0]),
-        _step(forest, keys, mask, at[1], walkers[1]),
-        _step(forest, keys, mask, at[2], walkers[2]),
-        _step(forest, keys, mask, at[3], walkers[3]),
+        _step(forest, block, mask, at[0], walkers[0]),
+        _step(forest, block, mask, at[1], walkers[1]),
+        _step(forest, block, mask, at[2], walkers[2]),
+        _step(forest, block, mask, at[3], walkers[3]),
     )
 
 
@@ -148,7 +154,7 @@ def _pause_four(forest: Forest, block: Block, at: Four, walkers: Four, n_kept: i
 
 
 @part
-def _descend(forest: Forest, block: Block, n_walkers: int) -> None:
+def descend(forest: Forest, block: Block, n_walkers: int) -> None:
     """Take each walker (an item: a row's offset among the keys, and a slot of `leaves`) to its leaf."""
     mask = (1 << (forest.column_bits if block.has_missing else forest.column_bits - 1)) - 1
     n_steps = _FEWEST_STEPS
@@ -160,8 +166,8 @@ def _descend(forest: Forest, block: Block, n_walkers: int) -> None:
             first, first_at = _resume_four(block, i)
             second, second_at = _resume_four(block, i + 4)
             for _ in range(n_steps):
-                first_at = _step_four(forest, block.keys, mask, first_at, first)
-                second_at = _step_four(forest, block.keys, mask, second_at, second)
+                first_at = _step_four(forest, block, mask, first_at, first)
+                second_at = _step_four(forest, block, mask, second_at, second)
             n_kept = _pause_four(forest, block, first_at, first, n_kept, n_walkers - i)
             n_kept = _pause_four(forest, block, second_at, second, n_kept, n_walkers - i - 4)
         enough_for_a_third = n_steps * n_walkers // (3 * (n_walkers - n_kept) + 1)  # to reach their leaves
@@ -211,7 +217,7 @@ def walk_trees(sink: Sink, forest: Forest, block: Block) -> None:
         _order_categories(forest, block, first)
         for tree in range(first, first + n_now):
             n_walkers = _start_walkers(block, tree, n_trees, forest.node_starts[tree], n_walkers)
-        _descend(forest, block, n_walkers)
+        descend(forest, block, n_walkers)
         each = n_walkers // n_now
         for i in range(n_now):
             rows, leaves = window(block.rows, i * each, each), window(block.leaves, i * each, each)

@@ -307,7 +307,7 @@ class BoostedTreesRegressor(BaseBoostedTrees, IntervalRegressor, saved_as="boost
         "power": number("[1.0, 2.0]"),
     }
     saved_fields: ClassVar = {
-        "never_negative": Field("_never_negative", BOOLEAN),
+        "never_negative": Field("never_negative_", BOOLEAN),
     }
 
     @property
@@ -321,7 +321,7 @@ class BoostedTreesRegressor(BaseBoostedTrees, IntervalRegressor, saved_as="boost
 
     def _note(self, settings: Settings, n_rounds: int, data: Dataset) -> None:
         super()._note(settings, n_rounds, data)
-        self._never_negative = bool(data.targets.values[data.mean_one_weights > 0].min() >= 0)
+        self.never_negative_ = bool(data.targets.values[data.mean_one_weights > 0].min() >= 0)
 
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return self._clipped(super().predict_rows(X, words, n_jobs))

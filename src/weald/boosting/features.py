@@ -12,11 +12,12 @@ import numpy as np
 from numpy.random import RandomState
 
 from weald._base.dataset import Dataset
+from weald._caching import cached_property
 from weald._columns.features.means import Cells, Combination, TargetMeans
 from weald._columns.features.ratios import Ratio, Ratios
 from weald._columns.features.word_scores import Words, WordScores, fit_word_scores
 from weald._columns.inputs import Inputs
-from weald._engine.buffers import Array, Matrix
+from weald._engine.buffers import Array, Matrix, as_float32
 from weald._rules import NONE, instance
 from weald._saving import Field, Saveable, require
 
@@ -54,14 +55,24 @@ class MadeFeatures(Saveable, saved_as="made_features"):
         found = [own[own >= 0] for part in self._of_columns for own in part.sources]
         return [text_columns] * len(self.word_scores or ()) + found
 
+    @cached_property
+    def _layout(self) -> tuple[list[tuple[TargetMeans | Ratios, int]], int]:
+        """Those parts with the place of their first feature, and the number of all features."""
+        firsts = np.cumsum([len(self.word_scores or ()), *map(len, self._of_columns)]).tolist()
+        return list(zip(self._of_columns, firsts, strict=False)), firsts[-1]
+
     def append(self, X: Matrix, words: Words) -> Matrix:
-        if not len(self):
+        """A new table, in float32 and by rows; but X itself if there are no features."""
+        (parts, count), (n_rows, n_columns) = self._layout, X.shape
+        if not count:
             return X
-        X = X if isinstance(X, np.ndarray) else X.toarray()
-        scores = [self.word_scores.apply(words)] if self.word_scores else []
-        others = [part.apply(X) for part in self._of_columns]
-        with np.errstate(over="ignore"):
-            return np.concatenate([X, *scores, *others], axis=1, dtype=np.float32)
+        table = np.empty((n_rows, n_columns + count), np.float32)
+        table[:, :n_columns] = as_float32(X)
+        if self.word_scores is not None:
+            table[:, n_columns : n_columns + len(self.word_scores)] = self.word_scores.apply(words)
+        for part, first in parts:
+            part.fill(table, n_columns + first)
+        return table
 
 
 def summarised_targets(data: Dataset, most: int) -> Array:

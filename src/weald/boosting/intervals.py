@@ -39,16 +39,21 @@ _SPREAD = Settings(
 
 def _extended(wanted: Array, logits: Array, quantiles: Array) -> Array:
     """Quantiles at other logits. Past either end they go on in a straight line: an exponential tail."""
-    reach = logits[-1]
-    inner = min(_TAIL, reach / 2)
-    low, high = np.abs(quantiles[[0, -1]] - np.interp([-inner, inner], logits, quantiles)) / (reach - inner)
-    beyond = low * np.minimum(wanted + reach, 0) + high * np.maximum(wanted - reach, 0)
+    first, last = logits[[0, -1]]
+    margin = max(0.5, 1 - 2 * _TAIL / (last - first)) * (last - first) / 2
+    inner = np.interp([first + margin, last - margin], logits, quantiles)
+    low, high = np.abs(quantiles[[0, -1]] - inner) / margin
+    beyond = low * np.minimum(wanted - first, 0) + high * np.maximum(wanted - last, 0)
     return np.interp(wanted, logits, quantiles) + beyond
 
 
-def _quantiles(errors: Array) -> Array:
-    """A new row falls below the i-th of n errors with the chance i / (n + 1)."""
-    return _extended(_LOGITS, logit(np.arange(1, len(errors) + 1) / (len(errors) + 1)), np.sort(errors))
+def _quantiles(errors: Array, weights: Array) -> Array:
+    """With equal weights, a new row falls below the i-th of n errors with the chance i / (n + 1)."""
+    order = errors.argsort()
+    weights = weights[order] / weights.mean()
+    return _extended(
+        _LOGITS, logit((weights.cumsum() - weights / 2 + 0.5) / (len(errors) + 1)), errors[order]
+    )
 
 
 @dataclass(eq=False)
@@ -95,10 +100,12 @@ def fit_intervals(held_out: HeldOutRows, n_jobs: int | None) -> tuple[Intervals,
     unit = float(sizes.clip(max=np.quantile(sizes, 0.99)).mean()) or 1.0
     intervals = Intervals(float(np.median(predictions)), unit, np.empty(0), np.empty((0, 0)))
 
+    weights = data.scoring_weights(held_out.predictions)
+    weights = weights if weights is not None and weights.all() else np.ones(len(data))
     n_levels = None if data.n_levels is None else np.append(data.n_levels, 0)
     targets = Targets.numbers(np.log(sizes / unit + _FLOOR))
     of_sizes = Dataset(
-        intervals.table(data.X, predictions), n_levels, targets, groups=data.groups, time=data.time
+        intervals.table(data.X, predictions), n_levels, targets, weights, groups=data.groups, time=data.time
     )
     folds = Folds.in_turn(of_sizes.holdout.folds(_FOLDS, random))
     trainer = Trainer(of_sizes, SQUARED_ERROR, folds, None, _SPREAD.max_bins, n_jobs)
@@ -107,7 +114,7 @@ def fit_intervals(held_out: HeldOutRows, n_jobs: int | None) -> tuple[Intervals,
 
     spreads = np.exp(boosted.predictions[:, 0])
     errors = errors / unit / spreads
-    pooled = _quantiles(errors)
+    pooled = _quantiles(errors, weights)
     count = int(np.clip(len(data) // _ROWS_A_BAND, 1, _MOST_BANDS))
     ordered = np.sort(predictions)
     numbers = ordered.searchsorted(predictions) * count // len(data)  # equal predictions share a band
@@ -117,7 +124,7 @@ def fit_intervals(held_out: HeldOutRows, n_jobs: int | None) -> tuple[Intervals,
     intervals.bands = np.array([np.median(predictions[band]) for band in bands])
     intervals.quantiles = np.array(
         [
-            share * _quantiles(errors[band]) + (1 - share) * pooled
+            share * _quantiles(errors[band], weights[band]) + (1 - share) * pooled
             for band, share in zip(bands, shares, strict=True)
         ]
     )
@@ -133,7 +140,7 @@ class IntervalRegressor(RegressorMixin, ValidatedEstimator):
     """One of our own regressors. A target that was never negative is never predicted so."""
 
     intervals_: Intervals | None = None
-    _never_negative: Array | bool  # by output
+    never_negative_: Array | bool  # by output
 
     saved_fields: ClassVar = {
         "n_outputs": N_OUTPUTS_FIELD,
@@ -146,7 +153,7 @@ class IntervalRegressor(RegressorMixin, ValidatedEstimator):
             self.intervals_.check_columns(self.n_table_columns, self.inputs_)
 
     def _clipped(self, amounts: Array) -> Array:
-        return np.maximum(amounts, 0.0, out=amounts, where=self._never_negative)
+        return np.maximum(amounts, 0.0, out=amounts, where=self.never_negative_)
 
     def _learn_from_held_out(
         self, data: Dataset, held_out: HeldOutRows | None

@@ -11,13 +11,14 @@ from numpy.random import RandomState
 
 from weald._base.dataset import Dataset, append_columns
 from weald._base.losses import SQUARED_ERROR
-from weald._columns.features.means import LONGEST, MOST_VALUES, Combination, evidence
+from weald._columns.features.means import Combination, evidence
 from weald._columns.features.ratios import Ratio, score_ratios
 from weald._engine import budget
 from weald._engine.buffers import Array
 from weald._engine.executors import Threads, count_threads, growing_on, run_tasks
 from weald._engine.samples import draw_seeds, spread_rows
 from weald._engine.targets import Targets
+from weald._kernels.features import LONGEST, MOST_VALUES
 from weald.boosting.features import Choice, FeatureMaker, FoldFeatures, MadeFeatures
 from weald.boosting.training import Folds, Settings, Trainer
 

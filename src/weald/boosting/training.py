@@ -19,20 +19,18 @@ from weald._engine import budget
 from weald._engine.binning import MAX_BINS, bin_table
 from weald._engine.boosting import BoosterTrees, BoostingJob, best_rounds, count_shards
 from weald._engine.buffers import Array, Matrix, flat
-from weald._engine.categories import read_codes
 from weald._engine.executors import count_threads, run_batches, run_tasks
 from weald._engine.progress import progress_bar
 from weald._engine.samples import draw_seeds
 from weald._engine.trees import Trees
 from weald._kernels.boosting.state import Bins, BoostingParameters
-from weald._rules import INTEGERS, instance
-from weald._saving import Field, Saveable, require
+from weald._rules import instance
+from weald._saving import Field, Saveable
+from weald.boosting.categories import FrequentCategories, frequent_categories
 from weald.boosting.features import FoldFeatures, MadeFeatures
 
-_FEW_CATEGORIES, _ROWS_A_CATEGORY = 8, 5
 _UNLIMITED = 2**30
 _GROWING = 0.8  # of the time left; the rest is for packing the trees and predicting held-out rows
-Frequent = dict[int, Array]  # the codes that are kept in each column that has rare categories
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -73,31 +71,27 @@ class BoostedModel(Saveable):
     """What an estimator that boosts holds once it is fitted."""
 
     ensemble_: TreeEnsemble
-    frequent_categories_: Frequent
+    frequent_categories_: FrequentCategories
     features_ = MadeFeatures()
     saved_fields: ClassVar = {
         "ensemble": Field("ensemble_", instance(TreeEnsemble)),
-        "frequent_categories": Field("frequent_categories_", instance(dict)),
+        "frequent_categories": Field("frequent_categories_", instance(FrequentCategories)),
         "made_features": Field("features_", instance(MadeFeatures), optional=True),
     }
 
     def check_trees(self, n_columns: int, width: int, inputs: Inputs) -> None:
         self.features_.check_columns(n_columns, inputs)
         self.ensemble_.check_shape(n_columns + len(self.features_), width)
-        for column, codes in self.frequent_categories_.items():
-            listed = INTEGERS.allows(codes) and len(codes)
-            require(listed and column in range(n_columns), "a bad list of frequent categories")
+        self.frequent_categories_.check_columns(n_columns)
 
     def keep(self, trainer: "Trainer", ensemble: TreeEnsemble) -> None:
-        self.ensemble_, self.frequent_categories_, self.features_ = (
-            ensemble,
-            trainer.frequent,
-            trainer.features,
-        )
+        self.ensemble_ = ensemble.without_stumps()
+        self.frequent_categories_, self.features_ = trainer.frequent, trainer.features
 
     def trees_table(self, X: Matrix, words: Words) -> Matrix:
         """What the trees read."""
-        return _recoded(self.features_.append(X, words), self.frequent_categories_)
+        table = self.features_.append(X, words)
+        return self.frequent_categories_.apply(table, overwrite=table is not X)
 
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return self.ensemble_.predict(self.trees_table(X, words), n_jobs)
@@ -108,34 +102,6 @@ class BoostedEstimator(BoostedModel, TableEstimator):
     def feature_importances_(self) -> Array:
         self._check_fitted()
         return self.by_users_column(self.ensemble_.gains(), self.features_.sources(self.inputs_.text_columns))
-
-
-def _frequent_categories(data: Dataset, unused: Sequence[int]) -> tuple[Frequent, Array]:
-    """Also every column's number of categories after the rare ones are gone.
-
-    A rare category is absent from many a tree's rows, and would go to whichever side it happened to.
-    """
-    frequent, n_levels = {}, np.zeros(data.X.shape[1], int) if data.n_levels is None else data.n_levels.copy()
-    n_levels[list(unused)] = 0
-    for column in np.flatnonzero(n_levels > _FEW_CATEGORIES).tolist():
-        count = n_levels[column]
-        sizes = np.bincount(read_codes(data.X[:, column], count), minlength=count)[:count]
-        n_kept = np.clip((sizes >= _ROWS_A_CATEGORY).sum(), _FEW_CATEGORIES, MAX_BINS)
-        if n_kept < count:
-            frequent[column], n_levels[column] = np.sort(np.argsort(-sizes, kind="stable")[:n_kept]), n_kept
-    return frequent, n_levels
-
-
-def _recoded(X: Matrix, frequent: Frequent) -> Matrix:
-    """Frequent categories get their place among the frequent, and the others count as missing."""
-    if not frequent:
-        return X
-    X = X.copy(order="K") if isinstance(X, np.ndarray) else X.toarray()
-    for column, codes in frequent.items():
-        places = np.full(codes[-1] + 2, np.nan)
-        places[codes] = np.arange(len(codes))
-        X[:, column] = places[read_codes(X[:, column], np.array(codes[-1] + 1))]
-    return X
 
 
 @dataclass(frozen=True)
@@ -180,8 +146,8 @@ class Trainer:
     ) -> None:
         self.data, self.folds, self._loss, self._n_jobs = data, folds, loss, n_jobs
         self.features = MadeFeatures() if made is None else made.features
-        self.frequent, n_levels = _frequent_categories(data, () if made is None else made.replaced)
-        X, seen, n_threads = _recoded(data.X, self.frequent), folds.seen, count_threads(n_jobs)
+        self.frequent, n_levels = frequent_categories(data, () if made is None else made.replaced)
+        X, seen, n_threads = self.frequent.apply(data.X), folds.seen, count_threads(n_jobs)
         self._n_columns = X.shape[1] + len(self.features)
 
         def with_features(number: int) -> tuple[Bins, Matrix]:

@@ -167,7 +167,7 @@ class BaseDeepForest(ValidatedEstimator):
             stopping = self._stopping(state.parameters)
             scores, held_out = grow_levels(state, stopping, bool(self.nested_scores), apart)
             if not given.n_classes:
-                self._never_negative = given.targets.values.min(axis=0) >= 0
+                self.never_negative_ = given.targets.values.min(axis=0) >= 0
             self._validate(given, ties, held_out)
         if stopping.is_automatic and state.parameters.members is None:
             state.levels = _up_to_last_weighted(state.levels)
@@ -409,12 +409,12 @@ class DeepForestRegressor(
     _rules: ClassVar = CASCADE_RULES | REGRESSOR_CRITERIA
     _loss = SQUARED_ERROR
     saved_fields: ClassVar = {
-        "never_negative": Field("_never_negative", array("b")),
+        "never_negative": Field("never_negative_", array("b")),
     }
 
     def check_fields(self) -> None:
         super().check_fields()
-        require(len(self._never_negative) == self.n_outputs_, "a regressor miscounts its outputs")
+        require(len(self.never_negative_) == self.n_outputs_, "a regressor miscounts its outputs")
 
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return self._clipped(super().predict_rows(X, words, n_jobs))

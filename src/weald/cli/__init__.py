@@ -12,11 +12,12 @@ from weald._version import __version__
 from weald.cli.builtin import demo, warmup
 from weald.cli.comparing import compare
 from weald.cli.console import FAILURES, explained, note, noting_failures, noting_warnings, show_tracebacks
+from weald.cli.files import export, info
 from weald.cli.fitting import fit
 from weald.cli.saved import evaluate, explain, predict
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as shells report those signals
-COMMANDS = (demo, fit, predict, evaluate, explain, compare, warmup)
+COMMANDS = (demo, fit, predict, evaluate, explain, compare, info, export, warmup)
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _command in COMMANDS:

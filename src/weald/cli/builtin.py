@@ -91,7 +91,7 @@ def exercises() -> list[Callable[[], None]]:
         for criterion in _CRITERIA[task]
     ]
     steps += [partial(_use_model, name, task) for task in get_args(options.Task) for name in our_models(task)]
-    return [*steps, _use_vote_weights, _use_huge_tree, _use_reader]
+    return [*steps, _use_vote_weights, _use_huge_tree, _use_made_features, _use_reader]
 
 
 def _table(n_rows: int = 60) -> tuple[Any, Any]:
@@ -125,7 +125,8 @@ def _predict(model: "BaseEstimator", X: Any) -> None:
 
 def _use_fitted(forest: "BaseEstimator", X: Any) -> None:
     _predict(forest, X)
-    forest.decision_path(X)
+    for rows in (X, X[:1], X[:1].astype("float32")):
+        forest.decision_path(rows)
     _ = forest.feature_importances_
     if forest.n_outputs_ == 1:
         weald.shap_values(forest, X[:1])
@@ -141,6 +142,22 @@ def _use_vote_weights() -> None:
     X, y = _table(600)
     for labels in (y, X[:, 0].argsort() // 2):
         _predict(weald.WeightedForestClassifier.as_published(n_estimators=2, max_epochs=1).fit(X, labels), X)
+
+
+def _use_made_features() -> None:
+    """Categories with a rare one, words, and a ratio."""
+    import numpy as np
+    import pandas as pd
+
+    numbers = _table(600)[0][:, :2] + 0.1
+    labels = [f"kind {row % 20 if row > 3 else 'x'}" for row in range(len(numbers))]
+    X = pd.DataFrame({"a": numbers[:, 0], "b": numbers[:, 1], "label": labels})
+    y = numbers[:, 0] > numbers[:, 1]
+    weighted = weald.WeightedForestClassifier(2, max_epochs=1)
+    for model in (weald.BoostedTreesClassifier(text_features=["label"], random_state=0), weighted):
+        model.fit(X, y).predict(X[:1])
+    coded = X.assign(label=np.arange(len(X)) % 20).to_numpy()
+    _predict(weighted.set_params(categorical_features=[2]).fit(coded, y), coded)
 
 
 def _use_reader() -> None:

@@ -59,8 +59,9 @@ def _decision_lines(facts: dict[str, Any], data: "TrainingTable", is_rare: bool)
             return []
         means = ", ".join(f"{name} {scores[name]:.4f}" for name in ("average_precision", "roc_auc", "recall"))
         return [f"One class has most of the rows. Held out, on average over the classes: {means}."]
-    if is_rare:
-        lines = what_is_caught(label, data.target_counts[label] / data.n_rows, scores)
+    share = data.target_counts[label] / data.n_rows
+    if is_rare := is_rare and share < 0.5:
+        lines = what_is_caught(label, share, scores)
     if facts["decision"] is not None:
         lines.append(f"It predicts {label!r} from a probability of {facts['threshold']:.3g} on.")
         if not is_rare:

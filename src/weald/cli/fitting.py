@@ -149,7 +149,7 @@ def fit(
             facts["oob_from_twin"] = not (estimator.oob_score and tied.is_plain)
     if hasattr(estimator, "verbose"):
         estimator.verbose = 0
-    is_noted = tied and not tied.is_plain and not hasattr(estimator, "validation_")
+    is_noted = not hasattr(estimator, "validation_")
     SavedModel(estimator, target, data.target_spelling, validation if is_noted else None).save(output)
     if tied and facts["classes"]:
         facts["baseline"] = tied.commonest_class_accuracy()

@@ -75,7 +75,8 @@ def evaluate(
     reading: "ReadOptions",
 ) -> None:
     """Score a model on a table that it was not trained on."""
-    from weald._base.metrics import find_metric, what_is_caught
+    from weald._base.metrics import what_is_caught
+    from weald._base.scorers import find_metric
     from weald.io.row_columns import RowColumns
     from weald.io.saved import SavedModel
 

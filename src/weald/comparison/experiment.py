@@ -21,7 +21,8 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from weald._base.holdout import Split
-from weald._base.metrics import Metric, Scorer, find_metric, has_rare_class, metrics_for, score_each
+from weald._base.metrics import Metric, Scorer, has_rare_class, metrics_for, score_each
+from weald._base.scorers import find_metric
 from weald._base.ties import Tie
 from weald._columns.errors import expecting_new_labels
 from weald._columns.inputs import ByRow
@@ -253,8 +254,12 @@ def _fit_and_score(
     scores["cpu_seconds"] = process_time() - cpu_start
 
     metrics, truth = metrics_for(metric.task, data.positive), data.encoded(y_test)
-    if metric.scorer and data.y.dtype.kind in "OUS" and metric.name in get_scorer_names():
-        # "jaccard" and its like know no positive class among text, so they get numbers.
+    if (
+        metric.scorer
+        and (data.y.dtype.kind in "OUS" or data.positive == 0)
+        and metric.name in get_scorer_names()
+    ):
+        # "jaccard" and its like know no positive class but 1, so they get numbers.
         metrics.append(replace(metric, positive=data.positive))
     elif metric.scorer:
         weighted = {} if weights is None else {"sample_weight": weights}

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from weald._base.metrics import METRICS, Scorer, Task, find_metric
+from weald._base.metrics import METRICS, Scorer, Task
+from weald._base.scorers import find_metric
 from weald._base.ties import Basis
 from weald._caching import cached_property
 from weald.comparison import significance

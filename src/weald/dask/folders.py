@@ -17,7 +17,8 @@ from weald.dask.cluster import Payload, in_order, new_key, place
 from weald.dask.partitions import Part, lazily
 from weald.dask.shards import check_forest, fit_on_shards
 from weald.forest.forests import BaseForest
-from weald.io.saved import Answer, NewLabels, SavedModel, warn_of
+from weald.io.novelty import Novelty
+from weald.io.saved import Answer, SavedModel
 from weald.io.tables.base import ReadOptions, RowGroupRange
 from weald.io.tables.reading import read_row_groups, split_table
 from weald.io.training import (
@@ -100,15 +101,15 @@ class Folder:
         """`SavedModel.predictions`, made by the workers. Their warnings are given here."""
         predict = partial(saved.predict_rows, self.path, self.reading, ids, answer)
 
-        def on_worker(row_range: RowGroupRange) -> tuple[list[pa.Table], NewLabels]:
-            found: NewLabels = {}
+        def on_worker(row_range: RowGroupRange) -> tuple[list[pa.Table], Novelty]:
+            found = Novelty()
             return list(predict(row_range, found)), found
 
-        new: NewLabels = {}
+        new = Novelty()
         for pieces, found in self._map(on_worker):
-            new = found | new
+            new.add(found)
             yield from pieces
-        warn_of(new)
+        new.warn()
 
 
 def _sampled(frame: pd.DataFrame, n_rows_in_all: int) -> pd.DataFrame:

@@ -107,6 +107,7 @@ def explain(
         intervals=scored.intervals,
         reasons=reasons,
         is_from_fit=scored.is_from_fit,
+        periods=scored.periods,
     )
 
 

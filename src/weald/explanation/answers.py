@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.base import BaseEstimator, is_classifier
 
-from weald._base.validated import ValidatedClassifier
+from weald._base.validated import chosen_classes
 from weald._columns.errors import expecting_new_labels
 from weald._engine.buffers import Array
 from weald.boosting.intervals import IntervalRegressor
@@ -30,7 +30,7 @@ class Answers:
         if self.coverage is None:
             return
         if not isinstance(self.model, IntervalRegressor):
-            raise ValueError("Intervals need a model of numbers that is deep or boosted.")
+            raise ValueError("Intervals are for regression, with the model deep or boosted.")
         self.model.checked_intervals(self.coverage)
 
     @expecting_new_labels()
@@ -38,7 +38,7 @@ class Answers:
         model, chosen = self.model, np.zeros(len(X), np.intp)
         if is_classifier(model) and (self.with_proba or self.n_reasons):
             proba = model.predict_proba(X)
-            chosen = model.choose(proba) if isinstance(model, ValidatedClassifier) else proba.argmax(axis=1)
+            chosen = chosen_classes(model, proba)
             columns = {"prediction": model.classes_[chosen]}
             if self.with_proba:
                 columns |= {f"proba_{label}": own for label, own in zip(model.classes_, proba.T, strict=True)}

@@ -9,6 +9,7 @@ from numpy.random import RandomState
 
 from weald._base.validated import ValidatedEstimator
 from weald._columns.column import BOOLEAN, CATEGORY, DATE, DURATION, ORDERED, TEXT, Column
+from weald._columns.encoding import as_dates
 from weald._columns.errors import expecting_new_labels
 from weald._engine import budget
 from weald._engine.buffers import Array
@@ -16,7 +17,7 @@ from weald.evaluation.refits import sample
 from weald.explanation.exact_shap import exact_scale
 from weald.explanation.mixing import makes_features
 from weald.explanation.reasons import ROUGH_PATHS, has_shap_values, rough_shap_values, shap_values
-from weald.explanation.rows import Predictor, Provenance, as_dates
+from weald.explanation.rows import Predictor, Provenance
 from weald.forest import importance
 from weald.forest.forests import BaseForest
 from weald.report.findings import Reasons

@@ -4,9 +4,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
 from weald._base.ensemble import TreeEnsemble
-from weald._columns.features.word_scores import HASHES, Words, WordScores
+from weald._columns.features.word_scores import Words, WordScores
 from weald._engine.buffers import Array, Matrix
 from weald._engine.shap import tree_shap
+from weald._kernels.words import HASHES
 from weald.boosting.training import BoostedModel
 from weald.explanation.mixing import ReadTable
 

@@ -8,12 +8,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 
 from weald._columns.errors import expecting_new_labels
-from weald._columns.features.text import count_words
-from weald._columns.features.word_scores import HASHES, Words
+from weald._columns.features.word_scores import Words, count_words
 from weald._columns.inference import as_frame
 from weald._columns.inputs import TableLike
 from weald._columns.names import in_model_order, model_names
 from weald._engine.buffers import Array, Matrix
+from weald._kernels.words import HASHES
 
 
 def makes_features(model: BaseEstimator) -> bool:
@@ -46,20 +46,17 @@ class ReadTable:
             return cls(
                 model, X.tocsr() if sparse.issparse(X) else as_frame(in_model_order(model, X)).to_numpy(), []
             )
-        numbers = inputs.as_numbers(model, X)
-        return cls(
-            model, numbers.tocsr() if sparse.issparse(numbers) else numbers, by_column(inputs.words(model, X))
-        )
+        numbers, words = inputs.read(model, X)
+        return cls(model, numbers.tocsr() if sparse.issparse(numbers) else numbers, by_column(words))
 
     @classmethod
     def of_numbers(cls, model: BaseEstimator, numbers: Array) -> "ReadTable":
         """A label brings its words, and free text is empty."""
-        columns, texts = model.inputs_.columns, pd.DataFrame(numbers)
+        words = []
         for at in model.inputs_.text_columns:
-            texts[at] = texts[at].map(dict(enumerate(columns[at].levels))).astype(object)
-        return cls(
-            model, numbers, by_column(count_words(columns, texts) if model.inputs_.text_columns else None)
-        )
+            labels = dict(enumerate(model.inputs_.columns[at].levels))
+            words.append(count_words([[labels.get(code, "") for code in numbers[:, at].tolist()]]))
+        return cls(model, numbers, words)
 
     def __len__(self) -> int:
         return int(self.cells.shape[0])
@@ -92,5 +89,7 @@ class ReadTable:
         model = self.model
         if makes_features(model):
             return model.predict_rows(*self.for_model(), model.n_jobs)
+        if model.inputs_ is not None:
+            return model.ensemble_.predict(self.for_model()[0], getattr(model, "n_jobs", 1))
         is_named = hasattr(model, "feature_names_in_")
         return ask(model, pd.DataFrame(self.cells, columns=model_names(model)) if is_named else self.cells)

@@ -1,5 +1,6 @@
 """`shap_values`: how much each of a row's columns moves its prediction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from weald._columns.background import count_background_rows, make_background
 from weald._columns.inference import as_frame
 from weald._columns.inputs import TableLike
 from weald._columns.names import in_model_order
+from weald._columns.records import Record, as_records
 from weald._engine import budget
 from weald._engine.buffers import Array, Matrix
 from weald._engine.samples import spread_rows
@@ -67,6 +69,13 @@ class ShapValues:
             return self.values
         return self.values[np.arange(len(self.values)), :, outputs]
 
+    @property
+    def leading_outputs(self) -> Any:
+        """By row, the number of the positive one of two classes, or else of its likeliest."""
+        if len(self.classes) > 2:
+            return (self.base_values + self.values.sum(axis=1)).argmax(axis=1)
+        return np.full(len(self.values), self.positive if len(self.classes) == 2 else 0)
+
     def to_frame(self, label: Any = None) -> pd.DataFrame:
         """Rows x columns, for a class or an output's number.
 
@@ -77,12 +86,7 @@ class ShapValues:
             raise ValueError(f"There are {len(labels)} outputs, so to_frame needs the number of one.")
         if label is not None and label not in labels:
             raise ValueError(f"There is no class or output {label!r}, but {listed(map(repr, labels))}.")
-        if label is not None:
-            outputs = labels.index(label)
-        elif len(labels) > 2:
-            outputs = (self.base_values + self.values.sum(axis=1)).argmax(axis=1)
-        else:
-            outputs = self.positive if len(labels) == 2 else 0
+        outputs = self.leading_outputs if label is None else labels.index(label)
         index = self.X.index if isinstance(self.X, pd.DataFrame) else None
         return pd.DataFrame(self.towards(outputs), index, self.feature_names)
 
@@ -108,6 +112,10 @@ class ShapValues:
         return f"{kind} SHAP values of {rows}, in {SCALES[self.scale]}{towards}\n{table}"
 
 
+def _frame_of(model: BaseEstimator, records: Sequence[Record]) -> pd.DataFrame:
+    return pd.DataFrame(map(model.inputs_.record_reader(model).cells_of, records))
+
+
 def has_shap_values(model: BaseEstimator) -> bool:
     return isinstance(model, Estimator) and hasattr(model, "predict")
 
@@ -123,7 +131,7 @@ def _background(table: ReadTable, given: TableLike) -> ReadTable:
         return ReadTable(model, np.zeros((1, n_columns)), [])
     if len(table) == 1:
         raise ValueError(
-            "This model keeps no background, so a single row has nothing to be measured against."
+            "This model keeps no background rows, so one row alone has no reasons. Give it more rows."
         )
     return table.take(spread_rows(len(table), count_background_rows(n_columns)))
 
@@ -183,11 +191,11 @@ def _result(
         values=values,
         base_values=np.full((len(values), *bases.shape), bases),
         standard_errors=errors,
-        feature_names=list(getattr(model, "non_string_names_", ())) or column_names(model, values.shape[1]),
+        feature_names=column_names(model, values.shape[1]),
         classes=model.classes_.tolist() if classifies else [],
         scale=scale or ("probability" if classifies else "target"),
         is_exact=is_exact,
-        X=in_model_order(model, X),
+        X=in_model_order(model, X) if (records := as_records(X)) is None else _frame_of(model, records),
         numbers=table.cells,
         positive=1 if positive is None else positive,
     )

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from weald._base.metrics import Ranking, has_rare_class, metrics_for, score_each
+from weald._base.metrics import Metric, Ranking, Task, has_rare_class, metrics_for, score_each
 from weald._base.ties import Basis
+from weald._base.validation import Scores, mean_scores
 from weald._caching import cached_property
 from weald._engine.buffers import Array
 from weald.forest.importance import Importances
@@ -65,6 +66,7 @@ class Explanation(Report, findings.ExplanationData):
     intervals: Array | None = None
     reasons: findings.Reasons | None = None
     is_from_fit: bool = False  # the predictions are those that the model kept
+    periods: Array | None = None  # by row, where later rows are scored period by period
 
     @cached_property
     def class_totals(self) -> Array:
@@ -72,24 +74,32 @@ class Explanation(Report, findings.ExplanationData):
 
     @cached_property
     def has_rare_class(self) -> bool:
-        return has_rare_class(self.class_totals)
+        return has_rare_class(self.class_totals, self.positive)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row a metric: the model, and a baseline that knows only this table's class priors or mean."""
-        truth, weights = self.truth, self.weights
-        if self.classes:
-            constant = self.class_totals / self.class_totals.sum()
-        else:
-            constant = np.average(truth, weights=weights)
-        metrics = metrics_for(
-            "classification" if self.classes else "regression", self.positive, self.has_rare_class
-        )
+        task: Task = "classification" if self.classes else "regression"
+        metrics = metrics_for(task, self.positive, self.has_rare_class)
         if not self.has_rare_class:
             metrics.sort(key=lambda metric: metric.needs_probabilities)
-        baseline = score_each(metrics, truth, np.broadcast_to(constant, self.predictions.shape), weights)
-        own = score_each(metrics, truth, self.predictions, weights, self.decided)
-        return pd.DataFrame({"model": own, "baseline": baseline})
+        periods = (
+            [slice(None)]
+            if self.periods is None
+            else [self.periods == each for each in np.unique(self.periods)]
+        )
+        own, baselines = zip(*(self._scores_of(rows, metrics) for rows in periods), strict=True)
+        return pd.DataFrame({"model": mean_scores(list(own)), "baseline": mean_scores(list(baselines))})
+
+    def _scores_of(self, rows: Any, metrics: list[Metric]) -> tuple[Scores, Scores]:
+        truth, predictions = self.truth[rows], self.predictions[rows]
+        weights, decided = (None if each is None else each[rows] for each in (self.weights, self.decided))
+        if self.classes:
+            constant = (totals := np.bincount(truth, weights, len(self.classes))) / totals.sum()
+        else:
+            constant = np.average(truth, weights=weights)
+        baseline = score_each(metrics, truth, np.broadcast_to(constant, predictions.shape), weights)
+        return score_each(metrics, truth, predictions, weights, decided), baseline
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
@@ -190,8 +200,13 @@ class Explanation(Report, findings.ExplanationData):
         by_row = np.column_stack(
             [self.predictions, (lower <= self.truth) & (self.truth <= upper), upper - lower]
         )
+        weights = np.ones(len(rows)) if self.weights is None else self.weights
         parts = {"all": rows} | dict(zip(_FIFTHS, np.array_split(rows, len(_FIFTHS)), strict=True))
-        means = {name: [*by_row[own].mean(axis=0), len(own)] for name, own in parts.items() if len(own)}
+        means = {
+            name: [*np.average(by_row[own], 0, weights[own]), len(own)]
+            for name, own in parts.items()
+            if weights[own].any()
+        }
         return pd.DataFrame.from_dict(means, "index", columns=["prediction", "covered", "width", "rows"])
 
     def _need(self, classifier: bool) -> None:

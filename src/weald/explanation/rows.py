@@ -16,7 +16,7 @@ from weald._base.ties import Tie
 from weald._base.validated import ValidatedEstimator
 from weald._caching import cached_property
 from weald._columns.column import DATE, Column
-from weald._columns.encoding import encode_column
+from weald._columns.encoding import as_dates, encode_column
 from weald._columns.errors import expecting_new_labels
 from weald._columns.inference import as_frame, is_frame, learn_column
 from weald._columns.inputs import TableLike
@@ -98,14 +98,6 @@ class Predictor:
         else:
             X[:, columns] = self.X[taken[:, None], columns]
         return X
-
-
-def as_dates(column: Column, counts: Array) -> pd.DatetimeIndex:
-    """The dates that a date column's numbers stand for."""
-    unit = "ns" if column.tick == "ns" else "us"  # pandas 2 would take nanoseconds, which end in 2262
-    steps = np.asarray(counts) * (pd.Timedelta(f"1{column.tick}") / pd.Timedelta(f"1{unit}"))
-    dates = pd.DatetimeIndex(steps.round().astype(f"datetime64[{unit}]"))
-    return dates if column.zone is None else dates.tz_localize("UTC").tz_convert(column.zone)
 
 
 @dataclass

@@ -58,7 +58,7 @@ class _Paths:
         return changes
 
     def standard_errors(self, changes: Array) -> Array:
-        """How much other paths would give other means, from the same background.
+        """How much other paths, from other background rows like these, would change the means.
 
         Background rows differ by design, and most in a column's own value. So each is compared with the next
         by that value. Where they are few, the pairs of paths are compared instead.

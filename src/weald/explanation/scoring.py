@@ -34,6 +34,7 @@ class Scored:
     validation_basis: Basis | None = None
     copy: tuple[Predictor, Array, Provenance] | None = None  # whose columns are shuffled in the model's place
     is_from_fit: bool = False
+    periods: Array | None = None
 
 
 def score_rows(
@@ -67,6 +68,10 @@ def score_rows(
         decided = [each.decided for each in refits if each.decided is not None]
         seen = replace(seen, basis="cross-validated")
         scored = Scored(seen, rows, predictions, np.concatenate(decided) if decided else None)
+        if table.ties.time is not None:
+            scored = replace(
+                scored, periods=np.arange(len(refits)).repeat([len(each.rows) for each in refits])
+            )
     else:
         return _by_the_model(predictor, seen, rows)
     copy = for_shuffling(refits[0], table) if refits else None
@@ -86,6 +91,7 @@ def _from_the_fit(model: BaseEstimator, seen: Provenance) -> Scored | None:
         intervals=None if kept.spreads is None else model.bounds(predictions[:, 0], kept.spreads, COVERAGE),
         validation_basis=basis,
         is_from_fit=True,
+        periods=kept.periods,
     )
 
 

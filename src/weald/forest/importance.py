@@ -114,6 +114,9 @@ def checked_scoring(model: BaseEstimator, scoring: str | None) -> str:
 
 
 def column_names(model: BaseEstimator, n_columns: int) -> list[str]:
+    others = getattr(model, "non_string_names_", ())
+    if others != tuple(map(str, range(len(others)))):
+        return list(others)
     return list(getattr(model, "feature_names_in_", (f"x{i}" for i in range(n_columns))))
 
 

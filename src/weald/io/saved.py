@@ -1,6 +1,5 @@
 """A saved model, and tables read as it needs them."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,17 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from weald._base.fingerprints import hash_rows
 from weald._base.metrics import Metric, Task, has_rare_class, metrics_for, score_each
-from weald._base.validated import ValidatedClassifier, positive_of
+from weald._base.validated import chosen_classes, positive_of
 from weald._base.validation import Validation
 from weald._columns.column import CATEGORY, NUMBER, PERCENT, TEXT, UNKNOWN_SPELLING, Column, Spelling
-from weald._columns.encoding import check_fractions, encode_column, new_labels
-from weald._columns.errors import TableWarning, expecting_new_labels
+from weald._columns.encoding import check_fractions, encode_column
+from weald._columns.errors import expecting_new_labels
 from weald._columns.names import model_names
-from weald._columns.schema import LABELS_SHOWN, Schema
+from weald._columns.schema import Schema
 from weald._engine.buffers import Array
 from weald._text import counted, listed
 from weald.forest.importance import encode_truth
 from weald.io.models import load_with_notes, save
+from weald.io.novelty import Novelty
 from weald.io.row_columns import NO_ROW_COLUMNS, RowColumns, RowValues
 from weald.io.tables.base import ReadOptions, RowGroupRange
 from weald.io.tables.reading import iter_table, read_row_groups, read_table
@@ -40,24 +40,8 @@ from weald.io.training import (
 
 Answer = Callable[[pd.DataFrame], dict[str, Any]]  # from rows to columns, by name
 Notify = Callable[[str], None]
-NewLabels = dict[str, list[object]]  # by column, the first few that the model never saw
-_MOST_WARNINGS = 3
+
 _SOME_SEEN = "the model was trained on part of this table"
-
-
-def warn_of(new: NewLabels) -> None:
-    if len(new) > _MOST_WARNINGS:
-        shown = listed(f"{name!r} ({labels[0]!r})" for name, labels in new.items())
-        problem = f"{len(new)} columns have labels that the model never saw or did not keep: {shown}."
-        warnings.warn(f"{problem} They count as missing.", TableWarning, stacklevel=2)
-        return
-    for name, labels in new.items():
-        shown = ", ".join(map(repr, labels))
-        message = (
-            f"Column {name!r} has labels that the model never saw or did not keep, such as {shown}. "
-            "They count as missing."
-        )
-        warnings.warn(message, TableWarning, stacklevel=2)
 
 
 class TableScores(NamedTuple):
@@ -132,22 +116,18 @@ class SavedModel:
     def _schema(self) -> Schema | None:
         return self.estimator.inputs_ and self.estimator.inputs_.schema
 
-    def _as_input(self, features: pd.DataFrame, path: Path, new: NewLabels) -> pd.DataFrame:
+    def _as_input(self, features: pd.DataFrame, path: Path, new: Novelty) -> pd.DataFrame:
         refuse_infinities(features, path)
-        schema = self._schema()
-        for column, (name, cells) in zip(schema.columns if schema else (), features.items(), strict=False):
-            is_open = column.levels and name not in new
-            if is_open and (found := new_labels(cells, encode_column(column, cells))):
-                new[name] = list(found)[:LABELS_SHOWN]
+        new.look_at(features, self.estimator.inputs_)
         return features.set_axis(list(model_names(self.estimator)), axis=1)
 
     def predictions(
         self, path: Path, reading: ReadOptions, ids: Sequence[str], answer: Answer
     ) -> Iterator[pa.Table]:
         """Piece by piece: the `ids` as written, and then the columns of the answer."""
-        new: NewLabels = {}
+        new = Novelty()
         yield from self.predict_rows(path, reading, ids, answer, None, new)
-        warn_of(new)
+        new.warn()
 
     def predict_rows(
         self,
@@ -156,7 +136,7 @@ class SavedModel:
         ids: Sequence[str],
         answer: Answer,
         part: RowGroupRange | None,
-        new: NewLabels,
+        new: Novelty,
     ) -> Iterator[pa.Table]:
         """`predictions` for a part of the table, or all of it. Adds to `new` in place of a warning."""
 
@@ -186,9 +166,10 @@ class SavedModel:
                 score_each([*others, *metrics_for(self.task)], truth, model.predict(X), weights)
             )
         proba, totals = model.predict_proba(X), np.bincount(truth, weights, len(classes))
-        decided = model.choose(proba) if isinstance(model, ValidatedClassifier) else None
+        decided = chosen_classes(model, proba)
         proba = np.pad(proba, ((0, 0), (0, len(classes) - proba.shape[1])))
-        positive, is_rare = positive_of(model, classes, truth), has_rare_class(totals)
+        positive = positive_of(model, classes, truth)
+        is_rare = has_rare_class(totals, positive)
         metrics = [
             *(replace(each, positive=positive) for each in others),
             *metrics_for(self.task, positive, is_rare),
@@ -223,9 +204,9 @@ class SavedModel:
         y = column.values if self.task == "classification" else self._as_amounts(column, target)
         if self.task == "classification":
             y = self._as_classes(y, target, path, note)
-        new: NewLabels = {}
+        new = Novelty()
         X = self._as_input(table.loc[column.present, list(kinds)], path, new)
-        warn_of(new)
+        new.warn()
         return X, y, row_columns.values(table[column.present], path)
 
     def _as_amounts(self, column: TargetColumn, target: str) -> Array:

@@ -28,7 +28,7 @@ _LEAST_IMPORTANCE = 0.05  # on its axis, of what knowing nothing loses
 
 def explanation_page(result: ExplanationData) -> Page:
     importance = findings.importance_table(result)
-    note = f"{importance.note} Lines reach two standard errors each way; grey bars may be chance."
+    note = f"{importance.note} Lines reach two standard errors each way. Grey bars may be chance."
     scores, caught = [findings.scores_table(result), _errors(result)], ranking.ranking_sections(result)
     sections = [
         *(caught + scores if result.has_rare_class else scores + caught),

@@ -57,6 +57,8 @@ class ShapData(Protocol):
     def scale(self) -> str: ...
     @property
     def is_exact(self) -> bool: ...
+    @property
+    def leading_outputs(self) -> np.ndarray: ...
     def towards(self, outputs: np.ndarray | int) -> np.ndarray: ...
 
 
@@ -167,10 +169,11 @@ def loss_of_knowing_nothing(result: ExplanationData) -> float:
 
 
 def are_clear(result: ExplanationData, importances: pd.DataFrame) -> pd.Series:
-    """Those that are more than chance. An expected loss is never 0, so it must also be of some size."""
+    """Those that are more than chance. An expected loss is never 0, so it must stand out from the least."""
     means, least = importances["importance"], 0.0
     if result.importances.is_expected:
-        least = max(_LEAST_EXPECTED * loss_of_knowing_nothing(result), means.max() / 50)
+        noise = np.clip(4 * means.min(), means.max() / 20, means.max() / 3)
+        least = max(_LEAST_EXPECTED * loss_of_knowing_nothing(result), noise)
     return (means > 2 * importances["standard_error"]) & (means > least)
 
 

@@ -49,6 +49,8 @@ def level_sections(result: ExplanationData) -> list[Section]:
         f"What the cascade scored at each depth while it was trained, {BASES[model.validation_basis_]}. "
         f"It predicts at depth {model.n_levels_}."
     )
+    if getattr(model, "decision_", None) is not None:
+        note += " These scores are of the likeliest class, without the model's thresholds."
     plots = [_plot_levels(model.level_scores_, model.n_levels_, metric)] if len(depths) > 2 else []
     return [Section("Levels", note, pd.DataFrame(cells), plots=plots)]
 

@@ -32,9 +32,9 @@ def reason_sections(result: ExplanationData) -> list[Section]:
         f"{SCALES[reasons.summary.scale]}. A dot is a row; blue is a low value of the column, orange a high "
         "one, and grey a label or a missing one."
     )
-    examples = "The highest, a middling and the lowest prediction. The bars add up from the base value to it."
+    examples = "A high, a middling and a low prediction. The bars add up from the base value to it."
     if result.classes and result.positive is None:
-        examples = "The surest, a middling and the least sure prediction, from the base value of its class."
+        examples = "A sure, a middling and a less sure prediction, from the base value of its class."
     return [
         Section("What moves the predictions", summary, plots=[_plot_summary(result, reasons)]),
         Section("Three rows explained", examples, plots=[_plot_examples(result, reasons)]),
@@ -44,7 +44,7 @@ def reason_sections(result: ExplanationData) -> list[Section]:
 def _outputs(result: ExplanationData, found: findings.ShapData) -> np.ndarray:
     """For each row, the class whose values are shown."""
     if result.classes and result.positive is None:
-        return (found.base_values + found.values.sum(axis=1)).argmax(axis=1)
+        return found.leading_outputs
     return np.full(len(found.values), result.positive or 0)
 
 
@@ -71,7 +71,7 @@ def _plot_summary(result: ExplanationData, reasons: Reasons) -> Figure:
         colour = GREY if np.isnan(shade) else _LOW_TO_HIGH(int(shade))
         axes.plot(values[:, columns][own], heights[own], "o", color=colour, ms=3, mew=0, alpha=0.8)
     axes.axvline(0, color=INK, linewidth=0.8)
-    axes.set_yticks(range(len(columns)), [label(name) for name in found.data.columns[columns]])
+    axes.set_yticks(range(len(columns)), [label(name, 40) for name in found.data.columns[columns]])
     axes.set(xlabel=f"SHAP value ({SCALES[found.scale]})", ylim=(len(columns) - 0.4, -0.6))
     _show_no_noise(axes, result, found.scale)
     return figure
@@ -91,7 +91,7 @@ def _plot_examples(result: ExplanationData, reasons: Reasons) -> Figure:
     for row, axes in enumerate(figure.subplots(len(values), sharex=True)):
         columns = np.argsort(-np.abs(values[row]), kind="stable")[:n_shown]
         cells = found.data.iloc[[row], columns].astype(object).iloc[0]
-        names = [f"{label(name, 24)} = {label(_written(cell), 20)}" for name, cell in cells.items()]
+        names = [f"{label(name, 40)} = {label(_written(cell), 20)}" for name, cell in cells.items()]
         amounts = values[row, columns]
         if n_shown < values.shape[1]:
             names, amounts = [*names, "all others"], np.append(amounts, values[row].sum() - amounts.sum())
@@ -102,7 +102,7 @@ def _plot_examples(result: ExplanationData, reasons: Reasons) -> Figure:
         base, truth = np.ravel(found.base_values[row])[outputs[row]], result.truth[reasons.places[row]]
         title = f"from {findings.figure(base)} to {findings.figure(base + values[row].sum())}"
         if result.classes:
-            title = f"{label(result.classes[outputs[row]])} {title}"
+            title = f"class '{label(result.classes[outputs[row]])}' goes {title}"
         actual = label(result.classes[truth]) if result.classes else findings.figure(truth)
         axes.set_title(f"Row {result.rows[reasons.places[row]] + 1:,}: {title}. Actual: {actual}", loc="left")
     axes.set_xlabel(f"SHAP value ({SCALES[found.scale]})")

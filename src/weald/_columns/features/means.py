@@ -6,15 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from weald._engine.buffers import Array
+from weald._caching import cached_property
+from weald._engine.buffers import Array, flat
 from weald._engine.table import float_keys
+from weald._kernels.features import CODE_BITS, LONGEST, MOST_VALUES, fill_means
 from weald._rules import INTEGERS, array
 from weald._saving import Field, Saveable, require
 
 Combination = tuple[int, ...]  # of up to LONGEST columns, in rising order
-LONGEST = 3
-MOST_VALUES = 2**17 - 1  # of a column. A key holds three codes, and the number of their combination.
-_CODE_BITS = 17
 _SMOOTHING = 10.0  # rows of the mean target that every cell gets
 _NONE = -1
 
@@ -22,12 +21,6 @@ _NONE = -1
 def _value_keys(X: Array, columns: Array) -> Array:
     """Rows x columns: whole numbers that order by column, and then by value. NaN is a value too."""
     return float_keys(X[:, columns]).astype(np.int64) + (columns.astype(np.int64) << 32)
-
-
-def _places(known: Array, keys: Array) -> Array:
-    """In the sorted `known`; its length for those that are not."""
-    places = known.searchsorted(keys)
-    return np.where(known.take(places, mode="clip") == keys, places, len(known))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +42,10 @@ class TargetMeans(Saveable, saved_as="target_means"):
     def check_columns(self, n_columns: int) -> None:
         shaped = self.combinations.shape[1] == LONGEST and 0 < len(self.cells) == len(self.statistics)
         fit = _NONE <= self.combinations.min() <= self.combinations.max() < n_columns
-        require(shaped and fit and len(self.values), "target means do not fit their columns")
+        require(
+            shaped and fit and len(self.values) and self.statistics.size,
+            "target means do not fit their columns",
+        )
 
     def __len__(self) -> int:
         return len(self.combinations) * self.statistics.shape[1]
@@ -58,18 +54,17 @@ class TargetMeans(Saveable, saved_as="target_means"):
     def sources(self) -> Array:
         return self.combinations.repeat(self.statistics.shape[1], axis=0)
 
-    def apply(self, X: Array) -> Array:
-        """Rows x (combinations x statistics). All are 0 for a cell that training did not have."""
-        columns, positions = np.unique(self.combinations, return_inverse=True)
-        places = _places(self.values, _value_keys(X, columns.clip(0)))
-        firsts = self.values.searchsorted((columns.astype(np.int64) << 32) - 2**31)
-        codes = np.where(places < len(self.values), places - firsts, MOST_VALUES) * (columns != _NONE)
-        keys = np.arange(len(self.combinations))
-        for own in positions.reshape(-1, LONGEST).T:
-            keys = (keys << _CODE_BITS) + codes[:, own]
-        places = _places(self.cells, keys)
-        found = self.statistics.take(places, axis=0, mode="clip") * (places < len(self.cells))[..., None]
-        return found.reshape(len(X), -1)
+    @cached_property
+    def _for_kernel(self) -> tuple[Array, Array, Array, Array, Array]:
+        firsts = (np.arange(self.combinations.max() + 2, dtype=np.int64) << 32) - 2**31
+        numbers = self.values, self.values.searchsorted(firsts), self.combinations, self.cells
+        values, value_starts, combinations, cells = (flat(each, np.int64) for each in numbers)
+        return values, value_starts, combinations, cells, flat(self.statistics, np.float32)
+
+    def fill(self, table: Array, first: int) -> None:
+        """Write each combination's statistics from that column on: 0 for a cell that training lacked."""
+        codes = np.zeros_like(self._for_kernel[1])
+        fill_means(table.reshape(-1), table.shape[1], first, *self._for_kernel, codes)
 
 
 class Cells:
@@ -100,7 +95,7 @@ class Cells:
         if combination not in self._cells:
             keys = np.zeros(len(self._weights), np.int64)
             for column in combination:
-                keys = (keys << _CODE_BITS) + self.codes(column)
+                keys = (keys << CODE_BITS) + self.codes(column)
             self._cells[combination] = np.unique(keys, return_inverse=True)
         return self._cells[combination]
 
@@ -122,9 +117,7 @@ class Cells:
         cells, statistics = [], []
         for number, combination in enumerate(combinations):
             keys, places = self.of(combination)
-            cells.append(
-                (number << LONGEST * _CODE_BITS) + (keys << (LONGEST - len(combination)) * _CODE_BITS)
-            )
+            cells.append((number << LONGEST * CODE_BITS) + (keys << (LONGEST - len(combination)) * CODE_BITS))
             statistics.append(_statistics(self._sums(places, len(keys), seen)).T)
         values = [self._values[column] for column in np.unique(padded[padded != _NONE])]
         return TargetMeans(np.concatenate(values), padded, np.concatenate(cells), np.concatenate(statistics))

@@ -7,13 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from weald._engine.buffers import Array, flat
+from weald._kernels.features import fill_ratios
 from weald._kernels.ratios import score_splits
 from weald._kernels.toolkit.lanes import LANES
 from weald._rules import array
 from weald._saving import Field, Saveable, require
 
 Ratio = tuple[int, int, int]  # the place of an operation, and two columns
-_OPERATIONS = (np.divide, np.subtract, np.multiply)
+_OPERATIONS = (np.divide, np.subtract, np.multiply)  # as the kernel numbers them
 _ROWS_FOR_THRESHOLDS = 8 * (LANES + 1)
 
 
@@ -39,15 +40,17 @@ class Ratios(Saveable, saved_as="ratios"):
     def sources(self) -> Array:
         return self.terms[:, 1:]
 
+    def fill(self, table: Array, first: int) -> None:
+        """Write the features from that column on. What is not finite, as after dividing by 0, is missing."""
+        fill_ratios(table.reshape(-1), table.shape[1], first, flat(self.terms, np.int64))
+
     def apply(self, X: Array) -> Array:
-        """Rows x features. What is not finite, as after a division by zero, is missing."""
-        features = np.empty((len(self), len(X)), np.float32)
-        for operation in range(len(_OPERATIONS)):
-            own = self.terms[:, 0] == operation
-            first, second = (X.T[columns].astype(np.float32, copy=False) for columns in self.sources[own].T)
-            features[own] = _compute(operation, first, second)
-        features[np.isinf(features)] = np.nan
-        return features.T
+        """Rows x features, for a table that has no room for them."""
+        columns, places = np.unique(self.sources, return_inverse=True)
+        table = np.empty((len(X), len(columns) + len(self)), np.float32)
+        table[:, : len(columns)] = X[:, columns]
+        Ratios(np.column_stack([self.terms[:, 0], places.reshape(-1, 2)])).fill(table, len(columns))
+        return table[:, len(columns) :]
 
 
 def score_ratios(X: Array, columns: Array, residuals: Array) -> dict[Ratio, float]:

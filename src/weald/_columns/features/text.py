@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from weald._columns.column import CATEGORY, MISSING_LABELS, TEXT, Column, tidy_label
-from weald._columns.features.word_scores import HASHES
+from weald._columns.features.word_scores import count_words
 from weald._columns.inference import as_text, distinct_values, learn_column
 from weald._columns.parser import likely_kinds
 from weald._engine.buffers import Array
@@ -84,6 +84,11 @@ def _distinct_texts(name: str, cells: pd.Series) -> tuple[Array, list[str]]:
     return positions, [*("" if text in MISSING_LABELS else text for text in texts), ""]
 
 
+def text_of_cell(cell: Any) -> str:
+    positions, texts = _distinct_texts("text", pd.Series([cell], dtype=object))
+    return texts[positions[0]]
+
+
 def hash_texts(name: str, cells: pd.Series) -> Array:
     """A float32 between 2**-63 and 2**65 for each text, by which equal rows are recognised."""
     positions, texts = _distinct_texts(name, cells)
@@ -94,21 +99,11 @@ def hash_texts(name: str, cells: pd.Series) -> Array:
     return np.where(list(map(bool, texts)), numbers, np.nan)[positions]
 
 
-def count_words(columns: Sequence[Column], frame: pd.DataFrame) -> sparse.csr_array:
-    """Rows x hashes of words and of pairs of them, with a block of HASHES for each column that has words."""
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    vectoriser = HashingVectorizer(
-        token_pattern=r"\w+",
-        ngram_range=(1, 2),
-        n_features=HASHES,
-        alternate_sign=False,
-        norm=None,
-        dtype=np.float32,
-    )
+def words_of_frame(columns: Sequence[Column], frame: pd.DataFrame) -> sparse.csr_array:
+    """`count_words` of the columns that have any. Equal texts are read once."""
     blocks = []
     for position, column in enumerate(columns):
         if column.has_words:
             positions, texts = _distinct_texts(column.name, frame.iloc[:, position])
-            blocks.append(sparse.csr_array(vectoriser.transform(texts))[positions])
+            blocks.append(count_words([texts])[positions])
     return sparse.hstack(blocks, format="csr")

@@ -1,5 +1,7 @@
 """What a row's words say of its target: ridge regression on their tf-idf weights."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
@@ -7,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from weald._engine import budget
-from weald._engine.buffers import Array
+from weald._engine.buffers import Array, flat
+from weald._kernels.words import HASHES, add_word_scores, hash_words, weigh_words
 from weald._rules import FLOATS, INTEGERS, array
 from weald._saving import Field, Saveable, require
 
 Words: TypeAlias = sparse.csr_array | None  # rows x hashes: how often each occurs
-HASHES = 2**22  # of one column's words
+_WORD = re.compile(r"\w+")
 _MOST_WORDS = 2**18
 _PENALTY = 1.0
 _SOLVING = 0.3  # of an output's even share of the time left
@@ -37,21 +40,42 @@ class WordScores(Saveable, saved_as="word_scores"):
     def __len__(self) -> int:
         return self.coefficients.shape[1]
 
-    def tf_idf(self, counts: sparse.csr_array) -> sparse.csr_array:
-        """Rows x kept words. Each column's words have a length of 1, so that a long text drowns no title."""
-        places = self.hashes.searchsorted(counts.indices).clip(max=len(self.hashes) - 1)
-        values = (1 + np.log(counts.data)) * self.idf[places] * (self.hashes[places] == counts.indices)
-        rows = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
-        texts = rows * (counts.shape[1] // HASHES) + counts.indices // HASHES
-        values /= np.sqrt(np.bincount(texts, values**2).clip(1e-30))[texts]
-        weights = sparse.csr_array(
-            (values, places, counts.indptr.copy()), (counts.shape[0], len(self.hashes))
+    def _weighed(self, counts: sparse.csr_array) -> tuple[Array, Array, Array]:
+        row_starts, size = flat(counts.indptr, np.int64), len(counts.data)
+        places, weights = np.empty(size, np.int32), np.empty(size, np.float32)
+        kept = flat(self.hashes, np.int64), flat(self.idf, np.float32)
+        weigh_words(
+            row_starts, flat(counts.indices, np.int64), flat(counts.data, np.float32), *kept, places, weights
         )
-        weights.eliminate_zeros()
-        return weights
+        return row_starts, places, weights
+
+    def tf_idf(self, counts: sparse.csr_array) -> sparse.csr_array:
+        """Rows x kept words."""
+        row_starts, places, weights = self._weighed(counts)
+        matrix = sparse.csr_array(
+            (weights, places, counts.indptr.copy()), (len(row_starts) - 1, len(self.hashes))
+        )
+        matrix.eliminate_zeros()
+        return matrix
 
     def apply(self, counts: sparse.csr_array) -> Array:
-        return self.tf_idf(counts) @ self.coefficients
+        scores = np.zeros((counts.shape[0], len(self)), np.float32)
+        add_word_scores(*self._weighed(counts), flat(self.coefficients, np.float32), scores.reshape(-1))
+        return scores
+
+
+def count_words(by_column: Sequence[Sequence[str]]) -> sparse.csr_array:
+    """Rows x hashes of words and of pairs of them, with a block of HASHES for each column of texts."""
+    lines = (
+        " ".join([*_WORD.findall(text.lower()), "\n"]) for row in zip(*by_column, strict=True) for text in row
+    )
+    texts, n_rows = bytearray("".join(lines).encode()), len(by_column[0])
+    hashes, row_starts = np.empty(2 * texts.count(b" "), np.int64), np.empty(n_rows + 1, np.int64)
+    hash_words(np.frombuffer(texts, np.uint8), len(by_column), hashes, row_starts)
+    hashes, shape = hashes[: row_starts[-1]], (n_rows, len(by_column) * HASHES)
+    counts = sparse.csr_array((np.ones(len(hashes), np.float32), hashes, row_starts), shape)
+    counts.sum_duplicates()
+    return counts
 
 
 def _ridges(A: sparse.csr_array, targets: Array, weights: Array) -> Array:
@@ -90,7 +114,9 @@ def fit_word_scores(
         return None
     idf = np.log((1 + counts.shape[0]) / (1 + n_rows[kept])) + 1
     model = WordScores(
-        hashes[kept], idf.astype(np.float32), np.empty((len(kept), targets.shape[1]), np.float32)
+        hashes[kept].astype(np.int64),
+        idf.astype(np.float32),
+        np.empty((len(kept), targets.shape[1]), np.float32),
     )
     A, scores = model.tf_idf(counts), np.empty((weights.shape[1], *targets.shape), np.float32)
     for output, own in enumerate(targets.T.astype(np.float32)):

@@ -7,9 +7,11 @@ import contextlib
 import copy
 import functools
 import hashlib
+import inspect
 import logging
 import os
 import pickle
+import sysconfig
 import uuid
 import warnings
 from collections.abc import Iterator
@@ -19,6 +21,7 @@ from typing import Any
 import numba
 from numba import core  # its modules are looked up at each use, where their absence is caught
 
+_SEAL_BYTES = 32
 _failures: list[str] = []
 
 
@@ -103,49 +106,74 @@ def _stamp() -> bytes:
     return hashlib.sha256(b"".join([numba.__version__.encode(), *sources])).digest()
 
 
+def _can_write(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK)
+
+
 class _KernelCache:
     """In place of Numba's cache, from which it inherits nothing that could load a stale kernel.
 
-    - Numba watches only a function's own file. Here every entry starts with a hash of all kernel files.
+    - Numba watches only a function's own file, and runs whatever it finds. Here every entry starts with a
+      hash of all kernel files and of its own bytes.
     - Numba numbers a function's variants in an index that it updates without a lock, so two processes can
       give one number to two variants. Here each variant is one file, replaced whole.
+    - Numba passes over a folder that it cannot write to. Here entries are read from it.
     - A cached kernel loads without setting up the compiler, which is most of a warm start.
     """
 
     def __init__(self, dispatcher: Any) -> None:
         _require(dispatcher._cache, "load_overload", "save_overload")
-        self._no_cache, self._name, self._stamp = dispatcher._cache, dispatcher.__name__, _stamp()
-        self._packer = core.caching.CompileResultCacheImpl(dispatcher.py_func)
-        self._folder = Path(self._packer.locator.get_cache_path())
+        _require(core.compiler.CompileResult, "_rebuild", "_reduce")
+        self._no_cache, self._function, self._stamp = dispatcher._cache, dispatcher.py_func, _stamp()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._no_cache, name)
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        key = repr((signature, codegen.magic_tuple(), numba.config.BOUNDSCHECK, numba.config.OPT))
-        variant = hashlib.sha256(key.encode()).hexdigest()[:16]
-        return self._folder / f"{self._packer.filename_base}-{variant}.nbc"
+    def _paths(self, signature: Any, codegen: Any) -> Iterator[Path]:
+        """In Numba's folders, in its order."""
+        function, config, caching = self._function, numba.config, core.caching
+        key = repr(
+            (
+                signature,
+                codegen.magic_tuple(),
+                config.BOUNDSCHECK,
+                config.OPT,
+                sysconfig.get_config_var("SOABI"),
+            )
+        )
+        name = (
+            f"{function.__module__}.{function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.nbc"
+        )
+        locators = caching.UserProvidedCacheLocator, caching.InTreeCacheLocator, caching.UserWideCacheLocator
+        for locator in locators if config.CACHE_DIR else locators[1:]:
+            yield Path(locator(function, inspect.getfile(function)).get_cache_path()) / name
+
+    def _seal(self, content: bytes) -> bytes:
+        return hashlib.sha256(self._stamp + content).digest()
 
     @_or_fall_back()
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        path, stored = self._path(sig, target_context.codegen()), None
-        with contextlib.suppress(Exception):  # absent, or damaged in any of pickle's many ways
-            entry = path.read_bytes()
-            if entry.startswith(self._stamp):
-                stored = pickle.loads(entry.removeprefix(self._stamp))
-        if stored is None:
-            logging.getLogger("weald.compiler").info("Compiling %s", self._name)
-            return None
-        return self._packer.rebuild(target_context, stored)
+        for path in self._paths(sig, target_context.codegen()):
+            with contextlib.suppress(OSError):
+                seal, content = (entry := path.read_bytes())[:_SEAL_BYTES], entry[_SEAL_BYTES:]
+                if seal == self._seal(content):
+                    return core.compiler.CompileResult._rebuild(target_context, *pickle.loads(content))
+            if _can_write(path.parent):  # so that warming a folder up fills it
+                break
+        logging.getLogger("weald.compiler").info("Compiling %s", self._function.__name__)
+        return None
 
     @_or_fall_back()
     def save_overload(self, sig: Any, data: Any) -> None:
-        path = self._path(sig, data.codegen)
-        entry = self._stamp + core.serialize.dumps(self._packer.reduce(data))
-        draft = path.with_name(uuid.uuid4().hex)
+        path = next((each for each in self._paths(sig, data.codegen) if _can_write(each.parent)), None)
+        if path is None:
+            return _warn_of_no_folder()
+        content, draft = core.serialize.dumps(data._reduce()), path.with_name(uuid.uuid4().hex)
         with contextlib.suppress(OSError):  # a full disk costs the next run time, and nothing else
             try:
-                draft.write_bytes(entry)
+                draft.write_bytes(self._seal(content) + content)
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
@@ -174,7 +202,4 @@ def _warn_of_no_folder() -> None:
 
 @_or_fall_back()
 def enable_cache(dispatcher: Any) -> None:
-    try:
-        dispatcher._cache = _KernelCache(dispatcher)
-    except RuntimeError:  # Numba found no writable folder
-        _warn_of_no_folder()
+    dispatcher._cache = _KernelCache(dispatcher)

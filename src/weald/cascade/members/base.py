@@ -136,7 +136,9 @@ def require_two_rows(data: Dataset) -> None:
 
 def in_blocks(predict: Callable[[Array], Array], X: Matrix, n_rows: int, n_jobs: int | None) -> Array:
     """The predictions for dense blocks of at most so many rows."""
-    n_threads = count_threads(n_jobs) if X.shape[0] >= 2 * _FEWEST_ROWS_A_THREAD else 1
+    if isinstance(X, np.ndarray) and len(X) <= _FEWEST_ROWS_A_THREAD:
+        return predict(X)
+    n_threads = count_threads(n_jobs)
     n_rows = min(n_rows, max(-(-X.shape[0] // n_threads), _FEWEST_ROWS_A_THREAD))
 
     def block(first: int) -> Array:

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.random import RandomState
-from scipy.special import softmax
 
 from weald._base.dataset import Dataset
+from weald._base.ensemble import softmax
 from weald._base.losses import LOG_LOSS
 from weald._columns.features.word_scores import Words
 from weald._columns.preprocessor import NUMBER, ConstantTableError, Preprocessor, learn_preprocessor
@@ -124,7 +124,9 @@ class NeuralNetwork(Member, saved_as="neural_network"):
         predictions = np.empty((len(data), data.targets.width))
         for fold, own in enumerate(snapshots):
             chosen_by_others = own[: best_rounds(curves[:fold] + curves[fold + 1 :]) + 1][-1]
-            predictions[~seen[fold]] = self._answers(chosen_by_others, job.design_matrix(fold, ~seen[fold]))
+            predictions[~seen[fold]] = self._answers(
+                chosen_by_others[None], job.design_matrix(fold, ~seen[fold])
+            )
         return predictions
 
     def _learn_inputs(self, table: Dataset) -> None:
@@ -139,19 +141,22 @@ class NeuralNetwork(Member, saved_as="neural_network"):
         hidden = [padded_width(self.n_units)] * self.n_layers
         self.widths_ = np.array([len(self.sources_), *hidden, padded_width(table.targets.width)])
 
-    def _answers(self, parameters: Array, design: Array) -> Array:
-        """One network's."""
-        outputs = self._shape.outputs(parameters, design)[:, : len(self.scale_)].astype(np.float64)
-        return softmax(outputs, axis=1) if self._loss is LOG_LOSS else outputs * self.scale_ + self.intercept_
+    def _answers(self, by_network: Array, design: Array) -> Array:
+        """The mean of some networks', from their parameters."""
+        outputs = self._shape.outputs(by_network, design)[..., : len(self.scale_)].astype(
+            np.float64, order="C"
+        )
+        if self._loss is LOG_LOSS:
+            softmax(outputs.reshape(-1, len(self.scale_)))
+        else:
+            outputs = outputs * self.scale_ + self.intercept_
+        return sum(outputs[1:], outputs[0]) / len(outputs)
 
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return in_blocks(self._predict_block, self.features_.append(X, words), _ROWS_A_BLOCK, n_jobs)
 
     def _predict_block(self, X: Array) -> Array:
-        design = _design_matrix(self.preprocessor_, X)
-        return sum((self._answers(each, design) for each in self.parameters_), np.zeros(1)) / len(
-            self.parameters_
-        )
+        return self._answers(self.parameters_, _design_matrix(self.preprocessor_, X))
 
 
 def _schedule(n_steps: int, rate: float) -> tuple[Array, Array]:
@@ -203,7 +208,7 @@ class _Job:
         design, member, data = self.design_matrix(fold, rows), self.member, self.data
         weights = data.held_out_weights[rows]
         return lambda parameters: (
-            weights * member._loss.by_row(data, member._answers(parameters, design), rows)
+            weights * member._loss.by_row(data, member._answers(parameters[None], design), rows)
         ).sum()
 
     def _train(self, fold: int) -> tuple[list[Array], Array]:

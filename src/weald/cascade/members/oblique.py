@@ -1,8 +1,10 @@
 """Forests that split across the axes. Every few trees see their own linear projection of the columns."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from time import time
 from typing import ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.random import RandomState
@@ -13,17 +15,20 @@ from weald._columns.features.word_scores import Words
 from weald._columns.preprocessor import Preprocessor
 from weald._engine import budget
 from weald._engine.algebra import combine, products, solve_ridge
-from weald._engine.buffers import Array, Matrix
+from weald._engine.buffers import Array, Matrix, starts
 from weald._engine.executors import run_batches
-from weald._engine.predict import count_masked, out_of_bag_mask, sum_values
+from weald._engine.predict import count_masked, out_of_bag_mask, sum_values, walk
 from weald._engine.samples import draw_seeds
+from weald._engine.tree_arrays import join
+from weald._engine.trees import Trees
+from weald._kernels.sinks import GroupSums
 from weald._rules import NONE, array, instance, list_of
 from weald._saving import Field, Saveable, require
 from weald.cascade.members.base import in_blocks, require_two_rows
 from weald.cascade.members.forest import TreeMember
 
 _TREES_A_PROJECTION = 5
-_ROWS_A_BLOCK = 2**13
+_FEW_ROWS, _ROWS_A_BLOCK = 16, 2**13
 _GROWING = 0.7  # of the time left, in which projections are begun
 _ROTATED_TOGETHER = 3
 _ROWS_A_ROTATION = 64  # few, so that rotations differ
@@ -112,6 +117,49 @@ class _Job:
         ]
 
 
+@dataclass(frozen=True)
+class _Joined:
+    """All projections side by side. For a few rows, one walk through all trees saves most of the time."""
+
+    weights: Array
+    terms: Array | None
+    trees: Trees
+    sizes: Array  # by projection, its trees
+    groups: Array  # by tree, its projection
+
+    @classmethod
+    def of(cls, member: "ObliqueForest") -> "_Joined":
+        projections = member.projections_
+        if projections[0] not in _joined:
+            firsts, n_kept = starts([len(each.weights) for each in projections]), 0
+            if projections[0].terms is None:
+                n_kept = member.n_table_columns
+            parts = [
+                each.ensemble.trees.relinked(
+                    np.r_[:n_kept, n_kept + first : n_kept + last], int(n_kept + firsts[-1])
+                )
+                for each, (first, last) in zip(projections, pairwise(firsts), strict=True)
+            ]
+            terms = None if n_kept else np.concatenate([each.terms for each in projections])
+            weights, sizes = (
+                np.concatenate([each.weights for each in projections]),
+                np.array(list(map(len, parts))),
+            )
+            groups = np.arange(len(parts), dtype=np.int64).repeat(sizes)
+            _joined[projections[0]] = cls(weights, terms, join(parts), sizes, groups)
+        return _joined[projections[0]]
+
+    def predict(self, X: Array, design_matrix: Array) -> Array:
+        """With the bits that the projections give one after another."""
+        totals = np.zeros((len(X), len(self.sizes), self.trees.value_width))
+        table = np.ascontiguousarray(_project(self.weights, self.terms, X, design_matrix))
+        walk(self.trees, table, GroupSums(totals.reshape(-1), self.groups))
+        return (totals / self.sizes[:, None]).cumsum(axis=1)[:, -1] / len(self.sizes)
+
+
+_joined: WeakKeyDictionary[Projection, _Joined] = WeakKeyDictionary()  # predicting leaves a member as it is
+
+
 class ObliqueForest(TreeMember):
     saved_fields: ClassVar = {
         "preprocessor": Field("preprocessor_", instance(Preprocessor)),
@@ -145,6 +193,8 @@ class ObliqueForest(TreeMember):
         return totals / counts.clip(1)[:, None]
 
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
+        if isinstance(X, np.ndarray) and len(X) <= _FEW_ROWS:
+            return _Joined.of(self).predict(X, self.preprocessor_.apply(X))
         return in_blocks(self._predict_block, X, _ROWS_A_BLOCK, n_jobs)
 
     def _predict_block(self, X: Array) -> Array:

@@ -5,7 +5,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator
 
@@ -20,6 +20,13 @@ __all__ = ["ModelFileError", "UnsavableError", "load", "load_with_notes", "save"
 
 # What a well-formed file with senseless content makes the decoder and the checks raise.
 _SYMPTOMS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class ModelFile(NamedTuple):
+    model: BaseEstimator
+    notes: dict[str, Any]
+    format: int
+    version: str  # of the weald that wrote it
 
 
 def save(model: BaseEstimator, path: str | os.PathLike[str], *, notes: dict[str, Any] | None = None) -> None:
@@ -43,6 +50,10 @@ def load(path: str | os.PathLike[str]) -> BaseEstimator:
 
 def load_with_notes(path: str | os.PathLike[str]) -> tuple[BaseEstimator, dict[str, Any]]:
     """The model, and the notes that were saved with it."""
+    return read_model_file(path)[:2]
+
+
+def read_model_file(path: str | os.PathLike[str]) -> ModelFile:
     with Path(path).expanduser().open("rb") as stream:
         try:
             version, header, arrays = read_container(stream)
@@ -54,4 +65,4 @@ def load_with_notes(path: str | os.PathLike[str]) -> tuple[BaseEstimator, dict[s
         except _SYMPTOMS as error:
             problem = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
             raise ModelFileError(f"{os.fspath(path)}: the model file is damaged ({problem}).") from error
-    return model, notes
+    return ModelFile(model, notes, version, str(header.get("weald")))

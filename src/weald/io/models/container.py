@@ -8,7 +8,7 @@ import zlib
 from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
+import zstandard
 
 from weald._engine.buffers import Array
 from weald._engine.executors import count_threads, run_tasks
@@ -102,9 +102,9 @@ def _pieces(flat: Array) -> list[Array]:
 def _packed(piece: Array) -> bytes:
     """All first bytes, then all second bytes and so on: high bytes then compress to nearly nothing."""
     if piece.size >= _FEWEST_COMPRESSED:
-        codec = pa.Codec("zstd", 1)
+        codec = zstandard.ZstdCompressor(1)
         # A frame for each, since each has statistics of its own.
-        packed = b"".join(codec.compress(plane, asbytes=True) for plane in np.ascontiguousarray(piece.T))
+        packed = b"".join(codec.compress(plane) for plane in np.ascontiguousarray(piece.T))
         if len(packed) < piece.size:
             return _padded(packed, -(-piece.size // _MOST_EXPANSION))
     return piece.tobytes()
@@ -121,8 +121,10 @@ def _unpack(stored: memoryview, piece: Array) -> None:
         piece[:] = np.frombuffer(stored, np.uint8).reshape(piece.shape)
         return
     try:
-        planes = pa.decompress(stored, piece.size, "zstd")
-    except OSError as error:
+        planes = (
+            zstandard.ZstdDecompressor().stream_reader(stored, read_across_frames=True).read(piece.size + 1)
+        )
+    except zstandard.ZstdError as error:
         raise ValueError(error) from None
     for place, plane in enumerate(np.frombuffer(planes, np.uint8).reshape(piece.shape[::-1])):
         piece[:, place] = plane

@@ -168,7 +168,8 @@ def _boosted(state: State) -> SimpleNamespace:
     outputs, scale = state["outputs"], state["scales"]
     link = "identity" if scale is not None else "logit" if len(outputs) == 1 else "softmax"
     ensemble = _ensemble(outputs, state["n_chains"], scale=scale, base_score=state["offsets"], link=link)
-    return _member("boosted", "booster", ensemble=ensemble, frequent_categories=state["crowded"])
+    frequent = _part("frequent_categories", codes=state["crowded"])
+    return _member("boosted", "booster", ensemble=ensemble, frequent_categories=frequent)
 
 
 def _kernel(state: State) -> SimpleNamespace:

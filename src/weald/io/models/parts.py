@@ -3,7 +3,6 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from weald._engine.buffers import Array
 from weald._engine.trees import Trees
+from weald._importing import imported
 from weald._saving import PART_TYPES, ModelFileError, Saveable, fields_of, require
 from weald.io.models.container import PLAIN_DTYPE
 from weald.io.models.trees import StoredTrees
@@ -165,7 +165,7 @@ def _too_new(what: str) -> ModelFileError:
 def part_type(name: str) -> type[Saveable]:
     for module in _ESTIMATOR_MODULES:
         if name not in PART_TYPES:
-            import_module(module)
+            imported(module)
     if name not in PART_TYPES:
         raise _too_new(f"a {name!r}")
     return PART_TYPES[name]

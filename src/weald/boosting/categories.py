@@ -1,0 +1,74 @@
+"""The categories that a booster splits on.
+
+A rare one is absent from many a tree's rows, and would go to whichever side it happened to.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from weald._base.dataset import Dataset
+from weald._caching import cached_property
+from weald._engine.binning import MAX_BINS
+from weald._engine.buffers import Array, Matrix, as_float32, flat, starts
+from weald._engine.categories import read_codes
+from weald._kernels.features import recode
+from weald._rules import INTEGERS, instance
+from weald._saving import Field, Saveable, require
+
+FEW_CATEGORIES, _ROWS_A_CATEGORY = 8, 5
+
+
+@dataclass(frozen=True, eq=False)
+class FrequentCategories(Saveable, saved_as="frequent_categories"):
+    codes: dict[int, Array]  # those that are kept, rising, in each column that has rare ones
+
+    saved_fields: ClassVar = {"codes": Field("codes", instance(dict))}
+
+    @classmethod
+    def of_counts(cls, counts: dict[int, Array]) -> "FrequentCategories":
+        """From the rows of each category, by column."""
+        codes = {}
+        for column, sizes in counts.items():
+            n_kept = np.clip((sizes >= _ROWS_A_CATEGORY).sum(), FEW_CATEGORIES, MAX_BINS)
+            if n_kept < len(sizes):
+                codes[column] = np.sort(np.argsort(-sizes, kind="stable")[:n_kept])
+        return cls(codes)
+
+    def check_columns(self, n_columns: int) -> None:
+        for column, codes in self.codes.items():
+            listed = INTEGERS.allows(codes) and len(codes)
+            require(listed and column in range(n_columns), "a bad list of frequent categories")
+
+    @cached_property
+    def _for_kernel(self) -> tuple[Array, Array, Array]:
+        codes = list(self.codes.values())
+        return (
+            flat(list(self.codes), np.int64),
+            starts(list(map(len, codes))),
+            flat(np.concatenate(codes), np.int64),
+        )
+
+    def apply(self, X: Matrix, overwrite: bool = False) -> Matrix:
+        """Frequent categories get their place among the frequent, and the others count as missing."""
+        if not self.codes:
+            return X
+        table = X if overwrite else np.array(as_float32(X), order="C")
+        recode(table.reshape(-1), table.shape[1], *self._for_kernel)
+        return table
+
+
+def frequent_categories(data: Dataset, unused: Sequence[int]) -> tuple[FrequentCategories, Array]:
+    """Also every column's number of categories after the rare ones are gone."""
+    n_levels = np.zeros(data.X.shape[1], int) if data.n_levels is None else data.n_levels.copy()
+    n_levels[list(unused)] = 0
+    counts = {
+        column: np.bincount(read_codes(data.X[:, column], count), minlength=count)[:count]
+        for column, count in enumerate(n_levels)
+        if count > FEW_CATEGORIES
+    }
+    frequent = FrequentCategories.of_counts(counts)
+    n_levels[list(frequent.codes)] = list(map(len, frequent.codes.values()))
+    return frequent, n_levels
