@@ -20,6 +20,7 @@ from weald._columns.features.ratios import Ratios
 from weald._columns.features.text import is_free_text, words_of_frame
 from weald._columns.features.word_scores import fit_word_scores
 from weald._engine.targets import Targets
+from weald.boosting.features import MadeFeatures
 from weald.boosting.selection import choose_features
 
 pytestmark = pytest.mark.filterwarnings("ignore::weald.io.tables.TableWarning")
@@ -77,7 +78,9 @@ def test_target_means_are_a_smoothed_groupby(random):
     for columns in [1], [0, 2], [0, 1, 2]:
         sums = frame.groupby(columns, dropna=False)[["wy", "w"]].transform("sum")
         expected += [sums.wy / (sums.w + 10), sums.w / weights.sum()]
-    np.testing.assert_allclose(means.apply(X), np.transpose(expected), rtol=1e-5)
+    np.testing.assert_allclose(
+        MadeFeatures(means=means).append(X, None)[:, X.shape[1] :], np.transpose(expected), rtol=1e-5
+    )
     assert not means.apply(X + 100)[~np.isnan(X[:, 0])].any()
 
 

@@ -12,6 +12,7 @@ from math import nan
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from weald._columns.column import (
     BOOLEAN,
@@ -41,11 +42,11 @@ _words_of_labels = lru_cache(maxsize=4096)(count_words)  # they recur, and a spa
 
 
 def as_records(X: Any) -> Sequence[Record] | None:
-    if isinstance(X, dict):
+    if type(X) is dict:
         return [X]
     if isinstance(X, list | tuple):
         return X if len(X) and isinstance(X[0], Mapping) else None
-    return [X] if isinstance(X, Mapping) else None
+    return [X] if isinstance(X, Mapping) and not issparse(X) else None  # one of SciPy's formats is a dict
 
 
 def _is_missing(cell: Any) -> bool:
