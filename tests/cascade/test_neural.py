@@ -38,9 +38,9 @@ def test_the_wave_is_a_sine():
 
 def test_outputs_equal_the_naive_twin_and_do_not_depend_on_the_batch(case):
     parameters, design, _ = case
-    outputs = SHAPE.outputs(parameters, design)
+    (outputs,) = SHAPE.outputs(parameters[None], design)
     np.testing.assert_allclose(outputs, naive_outputs(parameters, design), atol=5e-3)
-    np.testing.assert_array_equal(outputs[5:6], SHAPE.outputs(parameters, design[5:6]))
+    np.testing.assert_array_equal(outputs[5:6], SHAPE.outputs(parameters[None], design[5:6])[0])
 
 
 @pytest.mark.parametrize("classifies", [True, False])

@@ -38,7 +38,7 @@ def table(n_rows=400):
     y = (
         X["age"].fillna(30) / X["fee"] / 40
         + 2 * (X["plan"] == "max")
-        + (X["seen"].dt.weekday > 4)
+        + (X["seen"].dt.day_of_week > 4)
         + (words == "wörd1").any(axis=1)
     )
     return X, y.to_numpy()
@@ -155,3 +155,20 @@ def test_a_first_answer_needs_neither_pandas_nor_arrow_nor_matplotlib(model, tmp
     done = subprocess.run([sys.executable, "-c", code, tmp_path / "m.weald"], capture_output=True, text=True)
     with pytest.warns(TableWarning):
         assert done.stdout.strip() == str(model.predict(record)[0]), done.stderr
+
+
+def test_no_record_changes_how_another_is_read():
+    hours = pd.date_range("2023-07-01", periods=300, freq="h", tz="Europe/Berlin")
+    X = pd.DataFrame({"at": hours, "v": np.arange(300) * 5.1})
+    model = weald.BoostedTreesRegressor(n_estimators=30).fit(X, hours.hour + X["v"] / 50)
+    one, other = {"at": "2023-07-04T10:30:00", "v": "1.234"}, {"at": "2023-07-04T10:30:00+02:00", "v": "1,5"}
+    assert model.predict([one, other])[0] == model.predict(one)
+    assert len(set(model.predict(pd.DataFrame(20 * [one, other]).assign(v=1)))) == 1
+    with pytest.raises(ValueError, match="'x' in record 1"):
+        model.predict([one, one | {"v": "x"}])
+
+
+def test_a_forest_takes_records_too():
+    X, y = table()
+    forest = weald.RandomForestRegressor(3).fit(X, y)
+    assert_array_equal(forest.predict(X[:9].to_dict("records")), forest.predict(X)[:9])

@@ -125,7 +125,7 @@ def business_table():
         [" ".join(each) for each in random.permutation(words)],
     )
     X["shop"] = random.choice([f"s{i}" for i in range(40)], 600)
-    return X, y + 4 * (X["day"].dt.weekday > 4) + 6 * (words == "w1").any(axis=1)
+    return X, y + 4 * (X["day"].dt.day_of_week > 4) + 6 * (words == "w1").any(axis=1)
 
 
 @pytest.mark.parametrize(

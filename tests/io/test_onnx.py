@@ -46,7 +46,12 @@ def table(n_rows, seed, is_new=False):
         + 2 * np.sin(shop)
         + 1e9 * X["tiny"]
     )
-    y += 2 * (start.weekday > 4) + start.hour / 12 + (X["end"].dt.day > 20) + np.sin(start.dayofyear / 58)
+    y += (
+        2 * (start.day_of_week > 4)
+        + start.hour / 12
+        + (X["end"].dt.day > 20)
+        + np.sin(start.day_of_year / 58)
+    )
     y += X["flag"] * (X["zip"] == 20095) + 2 * (shop % 2) * (X["kind"] < "k4") + (X["wait"].dt.seconds > 2500)
     return X, (y + random.normal(0, 0.3, n_rows)).to_numpy()
 
@@ -138,8 +143,8 @@ def test_dates_are_iso_text_and_other_text_stops_the_run():
         )[0]
 
     assert predict("1969-12-31", "2024-02-29 10:30", "2024-02-29T10:35:00.0Z", "").tolist() == [0, 1, 2, 3]
-    for bad in ("29/02/2024", "2024-02-29T10:30:00+02:00"):
-        with pytest.raises(Exception, match="Cast"):
+    for bad in ("29/02/2024", "2024-02-29T10:30:00+02:00", "2023-13-45"):
+        with pytest.raises(Exception, match="date in 'day'"):
             predict(bad)
 
 
@@ -156,3 +161,11 @@ def test_what_cannot_be_exported_names_what_can():
     ]:
         with pytest.raises(ValueError, match=words):
             weald.to_onnx(model)
+
+
+def test_labels_may_be_spelt_as_in_training():
+    x = np.random.default_rng(0).random(200)
+    X = pd.DataFrame(
+        {"work": np.where(x * 10 % 1 > 0.5, " Private", "State "), "band": pd.cut(x, [0, 0.3, 0.6, 1])}
+    )
+    assert_agrees(weald.DecisionTreeRegressor().fit(X, X["band"].cat.codes + 5 * (X["work"] == "State ")), X)

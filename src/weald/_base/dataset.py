@@ -8,7 +8,7 @@ from scipy import sparse
 
 from weald._base.holdout import HoldOut
 from weald._base.metrics import Metric
-from weald._base.weights import for_scoring
+from weald._base.weights import for_scoring, uneven, usable_weights
 from weald._caching import cached_property
 from weald._columns.features.word_scores import Words
 from weald._columns.preprocessor import Preprocessor, learn_preprocessor
@@ -166,6 +166,12 @@ class Dataset:
         return Dataset(
             self.X[rows], self.n_levels, targets, groups=groups, constraints=self.constraints, **taken
         )
+
+    def without_weightless_rows(self) -> "Dataset":
+        """Also without weights that are all the same."""
+        rows, weights = usable_weights(self.weights)
+        data = self if rows is None else self.take(rows)
+        return replace(data, weights=weights, score_weights=uneven(data.score_weights))
 
     def with_columns(self, columns: Array) -> "Dataset":
         n_levels = None if self.n_levels is None else np.pad(self.n_levels, (0, columns.shape[1]))

@@ -16,7 +16,7 @@ from weald._base.dataset import Dataset, by_rows
 from weald._base.fingerprints import RowFingerprints, hash_rows
 from weald._base.parameters import with_class_weights
 from weald._base.ties import Tie, Ties, find_ties
-from weald._base.weights import refuse_negative, truncated, uneven, usable_weights
+from weald._base.weights import refuse_negative, truncated
 from weald._columns.column import DATE, Column
 from weald._columns.features.calendar import learn_calendar
 from weald._columns.features.word_scores import Words
@@ -34,7 +34,9 @@ from weald._columns.inputs import (
 )
 from weald._columns.names import in_model_order, model_names
 from weald._columns.schema import Schema
+from weald._engine.binning import SAMPLED_ROWS
 from weald._engine.buffers import Array, Matrix
+from weald._engine.samples import spread_rows
 from weald._engine.table import MAX_COLUMNS
 from weald._engine.targets import Targets
 from weald._rules import NONE, array, instance, integer
@@ -178,17 +180,15 @@ class TableEstimator(Estimator):
         table, ties = self._learn_ties(X, by_rows(table), targets, groups, time, looks_for_copies)
         self.row_fingerprints_ = RowFingerprints.of(hash_rows(table, targets.values))
         weights = check_weights(sample_weight, len(y))
-        data = self._weighted_dataset(table, y, targets, weights, ties)
-        data = self._with_dates_and_words(data, X)
-        rows, weights = usable_weights(data.weights)
-        data = data if rows is None else data.take(rows)
-        return replace(data, weights=weights, score_weights=uneven(data.score_weights)), ties
+        data = self.weighted_dataset(table, y, targets, weights, ties)
+        data = self.with_dates_and_words(data, X)
+        return data.without_weightless_rows(), ties
 
     @property
     def _makes_features(self) -> bool:
         return bool(getattr(self, "made_features", False))
 
-    def _with_dates_and_words(self, data: Dataset, X: TableLike) -> Dataset:
+    def with_dates_and_words(self, data: Dataset, X: TableLike) -> Dataset:
         """The features of a column with a monotonic constraint could not obey it, so it has none."""
         columns, constraints = self.inputs_.columns, data.constraints
         dates = [at for at, each in enumerate(columns) if each.kind == DATE and self._makes_features]
@@ -202,7 +202,9 @@ class TableEstimator(Estimator):
 
         frame = as_frame(in_model_order(self, X))
         seconds = {at: encode_column(columns[at], frame.iloc[:, at]) for at in dates}
-        self.inputs_ = inputs = replace(self.inputs_, calendar=learn_calendar(columns, seconds))
+        rows = spread_rows(len(data), SAMPLED_ROWS)
+        calendar = learn_calendar(columns, {at: own[rows] for at, own in seconds.items()})
+        self.inputs_ = inputs = replace(self.inputs_, calendar=calendar)
         more = 0, inputs.n_calendar_features
         return replace(
             data,
@@ -237,7 +239,7 @@ class TableEstimator(Estimator):
         table, self.inputs_ = without_one_off_labels(table, self.inputs_, ties.sources)
         return table, ties
 
-    def _weighted_dataset(
+    def weighted_dataset(
         self, table: Matrix, y: Array, targets: Targets, weights: Array | None, ties: Ties
     ) -> Dataset:
         """Class weights steer the model, but the rows to come will not have them, so its scores do not."""
@@ -259,10 +261,10 @@ class TableEstimator(Estimator):
             copy_counts=None if ties.copies is None else ties.copies.counts,
             score_weights=score_weights,
             positions=np.arange(len(y), dtype=np.int32),
-            constraints=self._constraints(targets),
+            constraints=self.constraints_for(targets),
         )
 
-    def _constraints(self, targets: Targets) -> Array | None:
+    def constraints_for(self, targets: Targets) -> Array | None:
         if (given := by_position(getattr(self, "monotonic_cst", None), self)) is None:
             return None
         if not np.any(given) and np.shape(given) == (self.n_features_in_,):

@@ -44,7 +44,7 @@ class ValidatedEstimator(TableEstimator):
         """Rows x classes, or rows x outputs, for checked numbers."""
         raise NotImplementedError
 
-    def _validate(self, data: Dataset, ties: Ties, held_out: HeldOutRows | None) -> None:
+    def validate(self, data: Dataset, ties: Ties, held_out: HeldOutRows | None) -> None:
         """The end of a fit to `data`."""
         self.background_ = make_background(data.X[:, : self.n_features_in_], self.inputs_.scaling)
         positive = self._positive_class(data)
@@ -56,7 +56,7 @@ class ValidatedEstimator(TableEstimator):
     def _positive_class(self, data: Dataset) -> int | None:
         return None
 
-    def _goal(self, data: Dataset) -> Metric | Array | None:
+    def goal(self, data: Dataset) -> Metric | Array | None:
         """What a classifier's `decision` aims at. A fit asks early, to refuse a bad one."""
         return None
 
@@ -102,7 +102,7 @@ class ValidatedClassifier(Classifier, ValidatedEstimator):
     def _positive_class(self, data: Dataset) -> int | None:
         return decided_positive(self.decision, self.classes_, _class_totals(data))
 
-    def _goal(self, data: Dataset) -> Metric | Array | None:
+    def goal(self, data: Dataset) -> Metric | Array | None:
         return (
             None
             if self.decision is None
@@ -112,7 +112,7 @@ class ValidatedClassifier(Classifier, ValidatedEstimator):
     def _learn_from_held_out(
         self, data: Dataset, held_out: HeldOutRows | None
     ) -> tuple[HeldOutRows | None, HeldOutRows | None]:
-        goal, self.decision_ = self._goal(data), None
+        goal, self.decision_ = self.goal(data), None
         if goal is not None and held_out is not None:
             self.decision_, decided = cross_decide(goal, held_out.data, held_out.predictions)
             held_out = replace(held_out, decided=decided)

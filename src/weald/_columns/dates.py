@@ -46,6 +46,10 @@ def parse_dates(texts: pd.Series, order: str | None) -> pd.Series:
     return dates if texts.str.fullmatch(_ZONED, na=False).any() else dates.dt.tz_localize(None)
 
 
+def have_offsets(texts: list[str]) -> np.ndarray:
+    return pd.Series(texts, dtype="string[pyarrow]").str.strip().str.fullmatch(_ZONED).to_numpy(bool)
+
+
 def _far_dates(texts: pd.Series) -> pd.Series:
     """pandas 2 parses only the years 1678 to 2261, but the calendar repeats every 400."""
     parts = texts.astype(object).str.extract(rf"^(.*?)({_YEAR})(.*)").dropna()

@@ -4,6 +4,7 @@ A column that is not already stored as its kind is converted one distinct value 
 """
 
 import datetime as dt
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from weald._columns.column import (
     Spelling,
     tidy_label,
 )
+from weald._columns.dates import have_offsets
 from weald._columns.errors import TableError
 from weald._columns.features.text import hash_texts
 from weald._columns.inference import (
@@ -133,6 +135,16 @@ def _as_stored(column: Column, values: pd.Series) -> Floats | None:
 
 def _parsed(column: Column, texts: list[str]) -> tuple[Floats | None, NDArray[np.bool_]]:
     """The texts' numbers, and which of them are neither missing nor of the column's kind."""
+    if (
+        column.kind == DATE
+        and column.zone is not None
+        and 0 < (are_zoned := have_offsets(texts)).sum() < len(texts)
+    ):
+        # Those without an offset go by the column's clock, whatever stands beside them.
+        numbers, unread = np.empty(len(texts)), np.empty(len(texts), bool)
+        for own in (are_zoned, ~are_zoned):
+            numbers[own], unread[own] = _parsed(column, list(compress(texts, own)))
+        return numbers, unread
     distinct = Distinct.of(texts)
     try:
         values = ColumnParser(column.name, column, notation=notation_of(texts)).values(distinct)

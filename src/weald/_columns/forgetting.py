@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,33 +19,67 @@ _LARGE_PART = 0.05  # of the rows. A label as common as that is no one-off, thou
 
 def without_one_off_labels(X: Matrix, inputs: Inputs, groups: Array | None = None) -> tuple[Matrix, Inputs]:
     """Text that only one row has, or one group, becomes missing, as it will be in every row to come."""
-    if inputs.schema is None or inputs.is_numeric:
-        return X, inputs
-    columns, given = list(inputs.schema.columns), X
-    for position, column in enumerate(columns):
-        is_scale = column.kind == ORDERED and len(column.levels) <= _LONGEST_SCALE
-        if is_scale or not (column.levels and isinstance(column.levels[0], str)):
-            continue
-        codes = read_codes(X[:, position], np.array(len(column.levels)))
-        if not (recurs := _recurs(codes, len(column.levels), groups)).all():
+    given, kept = X, {}
+    for position, n_levels in with_forgettable_labels(inputs).items():
+        codes = read_codes(X[:, position], np.array(n_levels))
+        if not (recurs := LabelCounts.of(codes, n_levels, groups).recur()).all():
             X = X.copy(order="K") if X is given else X
             X[:, position] = np.append(np.where(recurs, recurs.cumsum() - 1, np.nan), np.nan)[codes]
-            levels = tuple(level for level, is_kept in zip(column.levels, recurs, strict=True) if is_kept)
-            if levels:
-                columns[position] = replace(column, levels=levels)
-            else:  # its words may yet recur
-                columns[position] = replace(_ignored(column), has_words=column.has_words)
-    return X, replace(inputs, schema=Schema(columns))
+            kept[position] = recurs
+    return X, with_labels(inputs, kept)
 
 
-def _recurs(codes: Array, n_levels: int, groups: Array | None) -> Array:
-    counts = np.bincount(codes, minlength=n_levels + 1)
-    if groups is None:
-        return counts[:n_levels] > 1
-    any_group = np.zeros(n_levels + 1, np.intp)
-    any_group[codes] = groups
-    in_several = np.bincount(codes, groups != any_group[codes], n_levels + 1) > 0
-    return (in_several | (counts > _LARGE_PART * len(codes)))[:n_levels]
+def with_forgettable_labels(inputs: Inputs) -> dict[int, int]:
+    """Those columns, and their numbers of labels."""
+    return {
+        position: len(column.levels)
+        for position, column in enumerate(inputs.columns)
+        if column.levels
+        and isinstance(column.levels[0], str)
+        and not (column.kind == ORDERED and len(column.levels) <= _LONGEST_SCALE)
+    }
+
+
+def with_labels(inputs: Inputs, kept: dict[int, Array]) -> Inputs:
+    """Only those of a mask, in each of some columns."""
+    columns = list(inputs.columns)
+    for position, mask in kept.items():
+        column = columns[position]
+        if levels := tuple(compress(column.levels, mask)):
+            columns[position] = replace(column, levels=levels)
+        else:  # its words may yet recur
+            columns[position] = replace(_ignored(column), has_words=column.has_words)
+    return replace(inputs, schema=Schema(columns)) if kept else inputs
+
+
+class LabelCounts(NamedTuple):
+    """By label of a column, and last for the missing ones. Those of a table's parts can be joined."""
+
+    n_rows: Array
+    group_range: Array | None  # 2 x labels: the least and the greatest number of a group that has it
+
+    @classmethod
+    def of(cls, codes: Array, n_levels: int, groups: Array | None) -> "LabelCounts":
+        ends = None
+        if groups is not None:
+            ends = np.array([[np.iinfo(np.int64).max], [np.iinfo(np.int64).min]]).repeat(n_levels + 1, axis=1)
+            np.minimum.at(ends[0], codes, groups)
+            np.maximum.at(ends[1], codes, groups)
+        return cls(np.bincount(codes, minlength=n_levels + 1), ends)
+
+    def joined(self, other: "LabelCounts") -> "LabelCounts":
+        ends = None
+        if self.group_range is not None and other.group_range is not None:
+            both = np.stack([self.group_range, other.group_range])
+            ends = np.stack([both[:, 0].min(axis=0), both[:, 1].max(axis=0)])
+        return LabelCounts(self.n_rows + other.n_rows, ends)
+
+    def recur(self) -> Array:
+        if self.group_range is None:
+            return self.n_rows[:-1] > 1
+        return (
+            (self.group_range[0] < self.group_range[1]) | (self.n_rows > _LARGE_PART * self.n_rows.sum())
+        )[:-1]
 
 
 def without_column(X: Array, inputs: Inputs, names: Iterable[object], position: int) -> tuple[Array, Inputs]:

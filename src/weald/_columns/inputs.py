@@ -121,23 +121,26 @@ class Inputs(Saveable, saved_as="inputs"):
 
     def _cell_by_cell(self, estimator: BaseEstimator, X: TableLike) -> tuple[Array, Words] | None:
         """None unless X is records, or a few rows of a frame that has the model's columns."""
-        if type(X) is np.ndarray or reads_like_sklearn(estimator):
+        if type(X) is np.ndarray:
             return None
         if (records := as_records(X)) is not None:
             reader = self.record_reader(estimator)
-            return reader.read([reader.cells_of(record) for record in records])
+            return reader.read([reader.cells_of(record) for record in records], are_apart=True)
         if self.schema is None or self.is_numeric or not (hasattr(X, "iloc") and X.ndim == 2):
             return None
         reader = self.schema.records
         if not 0 < len(X) <= _FEW_ROWS or has_spellings(X) or not hasattr(estimator, "feature_names_in_"):
             return None
         if (names := X.columns.tolist()) == reader.names:
-            return reader.read(X.to_numpy(object).tolist())
-        if len(set(names)) == len(names) and set(names) >= set(reader.names):
-            return reader.read(
-                [reader.cells_of(dict(zip(names, row, strict=True))) for row in X.to_numpy(object)]
-            )
-        return None
+            return reader.read(X.to_numpy(object).tolist(), are_apart=False)
+        if (
+            reads_like_sklearn(estimator)
+            or len(set(names)) < len(names)
+            or not set(names) >= set(reader.names)
+        ):
+            return None
+        places = list(map(names.index, reader.names))
+        return reader.read(X.to_numpy(object)[:, places].tolist(), are_apart=False)
 
     def record_reader(self, estimator: BaseEstimator) -> RecordReader:
         if not (hasattr(estimator, "feature_names_in_") or hasattr(estimator, "non_string_names_")):
@@ -183,6 +186,8 @@ class Inputs(Saveable, saved_as="inputs"):
         )
         if clean:
             return X
+        if reads_like_sklearn(estimator) and (few := self._cell_by_cell(estimator, X)) is not None:
+            return self.table_of(estimator, few[0])
         X = self.as_numbers(estimator, X)
         if self.scaling is None and not issparse(X):
             return X if X.dtype in _FLOATS else X.astype(np.float32)

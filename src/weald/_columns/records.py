@@ -29,6 +29,7 @@ from weald._columns.errors import TableError, warn_of_new_labels
 from weald._columns.features.word_scores import Words, count_words
 from weald._columns.names import match_columns
 from weald._engine.buffers import Array
+from weald._text import listed
 
 Record = Mapping[Any, Any]
 Reader = Callable[[Any], float | None]  # None for a cell that is not plain
@@ -123,6 +124,14 @@ def _read_column(column: Column, cells: list[Any]) -> Any:
     return encode_cells(column, cells)
 
 
+def _read_alone(column: Column, cell: Any, row: int) -> float:
+    try:
+        return float(_read_column(column, [cell])[0])
+    except (TypeError, ValueError) as error:
+        error.args = (str(error).replace("in row 0", f"in record {row}"),)
+        raise
+
+
 class RecordReader:
     """For a model's columns. Free text becomes NaN, beside its words."""
 
@@ -144,6 +153,8 @@ class RecordReader:
     def _matched(self, record: Record) -> list[Any]:
         if not isinstance(record, Mapping):
             raise ValueError(f"A list of records must hold only records, but has a {type(record).__name__}.")
+        if not record:
+            raise ValueError(f"A record is empty, but the model needs {listed(map(repr, self.names))}.")
         cells = {str(key): cell for key, cell in record.items()}
         needed = [each.name for each in self._columns if each.kind != EMPTY or each.has_words]
         try:
@@ -152,27 +163,34 @@ class RecordReader:
             raise ValueError(f"In a record, {error.problem} A missing value is None.") from None
         return [cells[keys[name]] if name in keys else None for name in self.names]
 
-    def read(self, rows: Sequence[Sequence[Any]]) -> tuple[Array, Words]:
+    def read(self, rows: Sequence[Sequence[Any]], are_apart: bool) -> tuple[Array, Words]:
+        """Records `are_apart`: they may be different people's, so none has a say in how another is read."""
         numbers = [[read(cell) for read, cell in zip(self._readers, row, strict=True)] for row in rows]
         try:
             table = np.array(numbers, np.float64)
         except OverflowError:
             raise ValueError("A record has a whole number that is too large for a model.") from None
         if any(None in own for own in numbers):  # which has become NaN
-            self._read_the_others(rows, numbers, table)
+            self._read_the_others(rows, numbers, table, are_apart)
         if not self._with_words:
             return table, None
         texts = tuple(tuple(_text(row[at]) for row in rows) for at in self._with_words)
         are_labels = len(rows) == 1 and all(table[0, at] >= 0 for at in self._with_words)
         return table, (_words_of_labels if are_labels else count_words)(texts)
 
-    def _read_the_others(self, rows: Sequence[Sequence[Any]], numbers: list[list[Any]], table: Array) -> None:
+    def _read_the_others(
+        self, rows: Sequence[Sequence[Any]], numbers: list[list[Any]], table: Array, are_apart: bool
+    ) -> None:
         mostly_new = {}
         for at in sorted({at for own in numbers for at, number in enumerate(own) if number is None}):
             column, cells = self._columns[at], [row[at] for row in rows]
-            codes = table[:, at] = _read_column(column, cells)
+            if are_apart and not column.levels:
+                for row in (row for row, own in enumerate(numbers) if own[at] is None):
+                    table[row, at] = _read_alone(column, cells[row], row)
+            else:
+                table[:, at] = _read_column(column, cells)
             if column.levels:
-                unknown = [cell for cell, code in zip(cells, codes, strict=True) if code != code]
+                unknown = [cell for cell, code in zip(cells, table[:, at], strict=True) if code != code]
                 new = [cell for cell in unknown if _text(cell) not in MISSING_LABELS]
                 if len(new) > len(cells) - len(unknown):
                     mostly_new[column.name] = Counter(new)

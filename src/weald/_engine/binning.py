@@ -13,7 +13,7 @@ from weald._kernels.boosting.state import MOST_CELLS, Bins
 from weald._kernels.toolkit.lanes import LANES
 
 MAX_BINS = MOST_CELLS - 1  # of a column; also the most categories
-_SAMPLED_ROWS = 2**15
+SAMPLED_ROWS = 2**15
 _CELLS_A_TASK = 2**19
 _NO_BYTES, _NO_NUMBERS, _NO_CELLS = np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int32)
 
@@ -59,8 +59,13 @@ def bin_table(X: Matrix, n_levels: Array, max_bins: int, n_threads: int = 1) -> 
     """X is float32. Columns with `n_levels` above 2, and at most MAX_BINS, hold categories."""
     if not isinstance(X, np.ndarray):
         return _bin_sparse(sparse.csc_array(X, copy=True), max_bins)
-    (n_rows, n_columns), n_threads = X.shape, n_threads if X.size > _CELLS_A_TASK else 1
-    sample = X if n_rows <= _SAMPLED_ROWS else X[spread_rows(n_rows, _SAMPLED_ROWS)]
+    sample = X if len(X) <= SAMPLED_ROWS else X[spread_rows(len(X), SAMPLED_ROWS)]
+    n_threads = n_threads if X.size > _CELLS_A_TASK else 1
+    return put_in_bins(learn_bins(sample, n_levels, max_bins, n_threads), X, n_threads)
+
+
+def learn_bins(sample: Array, n_levels: Array, max_bins: int, n_threads: int = 1) -> Bins:
+    """Without any rows."""
 
     def edges_of(column: int) -> Array:
         count = n_levels[column]
@@ -68,9 +73,13 @@ def bin_table(X: Matrix, n_levels: Array, max_bins: int, n_threads: int = 1) -> 
             return np.append(np.arange(count - 1) + 0.5, LARGEST_FLOAT32)
         return _edges(sample[:, column], max_bins)
 
-    edges = run_tasks(edges_of, range(n_columns), n_threads)
-    bins = _empty_bins(n_rows, edges, np.arange(n_columns), n_levels > 2)
-    bins = bins._replace(by_row=np.empty(X.size, np.uint8), by_column=np.empty(X.size, np.uint8))
+    edges = run_tasks(edges_of, range(sample.shape[1]), n_threads)
+    return _empty_bins(0, edges, np.arange(sample.shape[1]), n_levels > 2)
+
+
+def put_in_bins(bins: Bins, X: Array, n_threads: int = 1, by_column: bool = True) -> Bins:
+    (n_rows, n_columns), by_row = X.shape, np.empty(X.size, np.uint8)
+    bins = bins._replace(n_rows=n_rows, by_row=by_row, by_column=np.empty(X.size * by_column, np.uint8))
     lasts = bins.starts[:-1, None] + np.arange(LANES - 1, MOST_CELLS, LANES)
     coarse = np.where(lasts < bins.starts[1:, None], bins.edges.take(lasts, mode="clip"), np.inf)
     table, step = strided(X), max(_CELLS_A_TASK // n_columns, 256)

@@ -57,6 +57,10 @@ def count_shards(n_rows: int) -> int:
     return -(-n_rows // (SHARD_ROWS * _SHARDS_TOGETHER)) * _SHARDS_TOGETHER
 
 
+def shard_size(n_rows: int) -> int:
+    return -(-n_rows // (count_shards(n_rows) * LANES)) * LANES
+
+
 class BoosterTrees(NamedTuple):
     """A booster's trees, by round and output, and its held-out losses before each round."""
 
@@ -111,92 +115,144 @@ class BoostingJob:
         self.abandoned = True
 
     def _boost(self, number: int) -> BoosterTrees:
-        bins, parameters, started = self.bins[number], self.parameters[number], monotonic()
-        team = make_team(min(self.n_threads, count_shards(bins.n_rows)))
-        booster, advance = self._booster(number, len(team)), self.advance or (lambda _: None)
-        loss = self.loss._replace(
-            normalisers=np.empty(len(booster.weights) if self.loss.kind == SOFTMAX else 0)
+        bins, parameters, folds = self.bins[number], self.parameters[number], self.held_out[number]
+        team, n_nodes = (
+            make_team(min(self.n_threads, count_shards(bins.n_rows))),
+            2 * parameters.max_leaf_nodes - 1,
         )
-        workspaces = [self._workspace(bins, booster, self.seeds[number]) for _ in team]
-        n_cells = (len(bins.by_row) or len(bins.stored_cells)) * len(self.starting_values)
-        most = min(_CELLS_AT_ONCE, self.seconds * _CELLS_A_SECOND) // (n_cells + 1)
-        step = int(np.clip(most, 1, _MOST_ROUNDS_AT_ONCE))
-        parts, losses = [], np.empty(0)
+        held_out = np.flatnonzero(np.isin(self.folds, folds)) if folds else np.empty(0, np.int64)
+        rows = BoostedRows(
+            self.weights,
+            held_out,
+            self.held_out_weights[held_out],
+            np.searchsorted(folds, self.folds[held_out]),
+        )
+        booster = make_booster(rows, self.starting_values, shard_size(bins.n_rows), n_nodes, len(team))
+        n_refitted = len(booster.weights) if self.loss.kind == QUANTILE else 0
+        booster = booster._replace(
+            histograms=aligned(len(team) * parameters.max_leaf_nodes * len(bins.edges), np.int64),
+            residuals=np.empty(n_refitted),
+            residual_weights=np.empty(n_refitted),
+        )
+        loss, workspaces = (
+            with_normalisers(self.loss, booster),
+            [make_workspace(bins, booster, self.seeds[number]) for _ in team],
+        )
         with _together(team) as run:
-            while not (self.abandoned or len(losses) >= self.max_rounds):
-                parts.append(trees := self._space_for(number, min(step, self.max_rounds - len(losses))))
-                grown = GrownTrees(*(each.reshape(-1) for each in trees))
+
+            def grow(parameters: BoostingParameters, grown: GrownTrees) -> None:
                 own = zip(workspaces, team, strict=True)
                 run(
                     [(bins, parameters, loss, booster, workspace, member, grown) for workspace, member in own]
                 )
-                losses = np.append(losses, trees.losses.sum(axis=1))
-                advance(len(trees.losses))
-                affordable = self.seconds / max(monotonic() - started, 1e-9) * len(losses)
-                if affordable < len(losses) + step or (
-                    self.held_out[number] and _has_stalled(losses, parameters)
-                ):
-                    break
-                parameters = _hurried(self.parameters[number], affordable, self.max_rounds)
-        advance(self.max_rounds - len(losses))
-        return BoosterTrees(*map(np.concatenate, zip(*parts or [self._space_for(number, 0)], strict=True)))
 
-    def _booster(self, number: int, n_threads: int) -> Booster:
-        bins, folds, n_leaves = (
-            self.bins[number],
-            self.held_out[number],
-            self.parameters[number].max_leaf_nodes,
-        )
-        weights, n_nodes = padded_to_lanes(self.weights), 2 * n_leaves - 1
-        rows = np.flatnonzero(np.isin(self.folds, folds)) if folds else np.empty(0, np.int64)
-        weights[rows] = 0
-        n_rows, n_shards = len(weights), count_shards(bins.n_rows)
-        shard_size = -(-n_rows // (n_shards * LANES)) * LANES
-        n_refitted = n_rows if self.loss.kind == QUANTILE else 0
-        return Booster(
-            weights=weights,
-            raw=self.starting_values.repeat(n_rows),
-            shard_size=shard_size,
-            held_out_rows=rows,
-            held_out_weights=flat(self.held_out_weights[rows], np.float64),
-            held_out_parts=flat(np.searchsorted(folds, self.folds[rows]), np.int64),
-            held_out_starts=rows.searchsorted(np.arange(n_shards + 1) * shard_size),
-            packed=aligned(n_rows, np.int64),
-            partition=np.empty(n_rows, np.int32),
-            extents=np.zeros(n_shards * n_nodes, EXTENT),
-            shard_sums=np.zeros(n_shards, SHARD_SUMS),
-            shard_losses=np.zeros(n_shards * N_PARTS),
-            histograms=aligned(n_threads * n_leaves * len(bins.edges), np.int64),
-            slots=np.zeros(n_threads * n_nodes, np.int64),
-            totals=np.zeros(n_threads, np.int64),
-            candidates=np.zeros(2 * n_threads, SPLIT),
-            residuals=np.empty(n_refitted),
-            residual_weights=np.empty(n_refitted),
-            refitted=np.zeros(n_nodes),
-        )
+            schedule = Schedule(
+                self.max_rounds, bool(folds), self.seconds, self.advance, lambda: self.abandoned
+            )
+            return run_rounds(grow, bins, parameters, len(self.starting_values), schedule)
 
-    def _workspace(self, bins: Bins, booster: Booster, seed: Array) -> Workspace:
-        n_cells = len(bins.edges)
-        return Workspace(
-            splits=np.zeros(len(booster.refitted), SPLIT),
-            spare=np.empty(booster.shard_size + 1, np.int32),
-            goes_left=np.zeros(MOST_CELLS, np.uint8),
-            order=np.arange(n_cells, dtype=np.int32),
-            places=np.arange(n_cells, dtype=np.int32),
-            effects=np.empty(MOST_CELLS),
-            merged=aligned(MOST_CELLS, np.int64),
-            ordered=aligned(MOST_CELLS, np.int64),
-            units=np.empty(2),
-            stream=scramble(np.array([seed])).view(np.int64),
-        )
 
-    def _space_for(self, number: int, n_rounds: int) -> BoosterTrees:
-        bins, shape = self.bins[number], (n_rounds, len(self.starting_values))
-        nodes = np.zeros((*shape, 2 * self.parameters[number].max_leaf_nodes - 1), NODE)
-        places = np.empty((*shape, int(bins.is_categorical @ (bins.n_bins + 1))), np.int16)
-        return BoosterTrees(
-            nodes, np.empty(nodes.shape), np.empty(shape, np.int64), places, np.zeros((n_rounds, N_PARTS))
-        )
+class BoostedRows(NamedTuple):
+    weights: Array
+    held_out: Array  # rows, in order
+    held_out_weights: Array  # by those, like the next
+    held_out_parts: Array
+
+
+def make_booster(
+    rows: BoostedRows, starting_values: Array, size: int, n_nodes: int, n_threads: int = 1
+) -> Booster:
+    """With shards of that size. It has no room for histograms or residuals yet."""
+    weights = padded_to_lanes(rows.weights)
+    weights[rows.held_out] = 0
+    n_rows, n_shards = len(weights), -(-len(weights) // size)
+    return Booster(
+        weights=weights,
+        raw=starting_values.repeat(n_rows),
+        shard_size=size,
+        held_out_rows=flat(rows.held_out, np.int64),
+        held_out_weights=flat(rows.held_out_weights, np.float64),
+        held_out_parts=flat(rows.held_out_parts, np.int64),
+        held_out_starts=rows.held_out.searchsorted(np.arange(n_shards + 1) * size),
+        packed=aligned(n_rows, np.int64),
+        partition=np.empty(n_rows, np.int32),
+        extents=np.zeros(n_shards * n_nodes, EXTENT),
+        shard_sums=np.zeros(n_shards, SHARD_SUMS),
+        shard_losses=np.zeros(n_shards * N_PARTS),
+        histograms=np.empty(0, np.int64),
+        slots=np.zeros(n_threads * n_nodes, np.int64),
+        totals=np.zeros(n_threads, np.int64),
+        candidates=np.zeros(2 * n_threads, SPLIT),
+        residuals=np.empty(0),
+        residual_weights=np.empty(0),
+        refitted=np.zeros(n_nodes),
+    )
+
+
+def with_normalisers(loss: LossState, booster: Booster) -> LossState:
+    return loss._replace(normalisers=np.zeros(len(booster.weights) if loss.kind == SOFTMAX else 0))
+
+
+def make_workspace(bins: Bins, booster: Booster, seed: Array | int) -> Workspace:
+    n_cells = len(bins.edges)
+    return Workspace(
+        splits=np.zeros(len(booster.refitted), SPLIT),
+        spare=np.empty(booster.shard_size + 1, np.int32),
+        goes_left=np.zeros(MOST_CELLS, np.uint8),
+        order=np.arange(n_cells, dtype=np.int32),
+        places=np.arange(n_cells, dtype=np.int32),
+        effects=np.empty(MOST_CELLS),
+        merged=aligned(MOST_CELLS, np.int64),
+        ordered=aligned(MOST_CELLS, np.int64),
+        units=np.ones(2),
+        stream=scramble(np.array([seed, 0])).view(np.int64),
+    )
+
+
+class Schedule(NamedTuple):
+    max_rounds: int
+    stops_early: bool  # once the held-out loss no longer gains
+    seconds: float = math.inf
+    advance: Callable[[int], None] | None = None
+    is_abandoned: Callable[[], bool] = bool
+
+
+def run_rounds(
+    grow: Callable[[BoostingParameters, GrownTrees], None],
+    bins: Bins,
+    first: BoostingParameters,
+    n_outputs: int,
+    schedule: Schedule,
+) -> BoosterTrees:
+    """`grow` fills the space that it is given with trees, a few rounds at a time."""
+    max_rounds, seconds, started, parameters = schedule.max_rounds, schedule.seconds, monotonic(), first
+    n_cells = (len(bins.stored_cells) if len(bins.row_starts) else bins.n_rows * len(bins.n_bins)) * n_outputs
+    step = int(
+        np.clip(min(_CELLS_AT_ONCE, seconds * _CELLS_A_SECOND) // (n_cells + 1), 1, _MOST_ROUNDS_AT_ONCE)
+    )
+    parts, losses, advance = [], np.empty(0), schedule.advance or (lambda _: None)
+    while not (schedule.is_abandoned() or len(losses) >= max_rounds):
+        parts.append(trees := _space_for(bins, first, min(step, max_rounds - len(losses)), n_outputs))
+        grow(parameters, GrownTrees(*(each.reshape(-1) for each in trees)))
+        losses = np.append(losses, trees.losses.sum(axis=1))
+        advance(len(trees.losses))
+        affordable = seconds / max(monotonic() - started, 1e-9) * len(losses)
+        if affordable < len(losses) + step or (schedule.stops_early and _has_stalled(losses, parameters)):
+            break
+        parameters = _hurried(first, affordable, max_rounds)
+    advance(max_rounds - len(losses))
+    return BoosterTrees(
+        *map(np.concatenate, zip(*parts or [_space_for(bins, first, 0, n_outputs)], strict=True))
+    )
+
+
+def _space_for(bins: Bins, parameters: BoostingParameters, n_rounds: int, n_outputs: int) -> BoosterTrees:
+    shape = n_rounds, n_outputs
+    nodes = np.zeros((*shape, 2 * parameters.max_leaf_nodes - 1), NODE)
+    places = np.empty((*shape, int(bins.is_categorical @ (bins.n_bins + 1))), np.int16)
+    return BoosterTrees(
+        nodes, np.empty(nodes.shape), np.empty(shape, np.int64), places, np.zeros((n_rounds, N_PARTS))
+    )
 
 
 def _has_stalled(losses: Array, parameters: BoostingParameters) -> bool:

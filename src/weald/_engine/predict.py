@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from weald._engine.buffers import Array, Matrix, aligned_zeros, flat, round_up, strided
+from weald._engine.buffers import Array, Matrix, aligned_zeros, as_float32, flat, round_up, strided
 from weald._engine.categories import read_codes
 from weald._engine.executors import count_threads, reusing, run_tasks
 from weald._engine.samples import Sampler
@@ -132,7 +132,7 @@ def walk(trees: Trees, X: Matrix, sink: Sink, n_jobs: int | None = None, row_mas
 
 def _walk_single_rows(forest: Forest, X: Array, sink: Sink) -> None:
     scratch = np.zeros(single_rows.LISTS_SIZE + (2 << forest.column_bits), np.int64)
-    if single_rows.walk_single_rows(sink, forest, flat(X), len(X), scratch) & FOUND_INFINITE:
+    if single_rows.walk_single_rows(sink, forest, flat(as_float32(X)), len(X), scratch) & FOUND_INFINITE:
         raise ValueError(INFINITE_INPUT)
 
 

@@ -3,13 +3,11 @@
 A rare one is absent from many a tree's rows, and would go to whichever side it happened to.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from weald._base.dataset import Dataset
 from weald._caching import cached_property
 from weald._engine.binning import MAX_BINS
 from weald._engine.buffers import Array, Matrix, as_float32, flat, starts
@@ -18,7 +16,7 @@ from weald._kernels.features import recode
 from weald._rules import INTEGERS, instance
 from weald._saving import Field, Saveable, require
 
-FEW_CATEGORIES, _ROWS_A_CATEGORY = 8, 5
+_FEW_CATEGORIES, _ROWS_A_CATEGORY = 8, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +30,7 @@ class FrequentCategories(Saveable, saved_as="frequent_categories"):
         """From the rows of each category, by column."""
         codes = {}
         for column, sizes in counts.items():
-            n_kept = np.clip((sizes >= _ROWS_A_CATEGORY).sum(), FEW_CATEGORIES, MAX_BINS)
+            n_kept = np.clip((sizes >= _ROWS_A_CATEGORY).sum(), _FEW_CATEGORIES, MAX_BINS)
             if n_kept < len(sizes):
                 codes[column] = np.sort(np.argsort(-sizes, kind="stable")[:n_kept])
         return cls(codes)
@@ -51,6 +49,12 @@ class FrequentCategories(Saveable, saved_as="frequent_categories"):
             flat(np.concatenate(codes), np.int64),
         )
 
+    def count_levels(self, n_levels: Array) -> Array:
+        """Every column's number of categories, once the rare ones are gone."""
+        n_levels = n_levels.copy()
+        n_levels[list(self.codes)] = list(map(len, self.codes.values()))
+        return n_levels
+
     def apply(self, X: Matrix, overwrite: bool = False) -> Matrix:
         """Frequent categories get their place among the frequent, and the others count as missing."""
         if not self.codes:
@@ -60,15 +64,9 @@ class FrequentCategories(Saveable, saved_as="frequent_categories"):
         return table
 
 
-def frequent_categories(data: Dataset, unused: Sequence[int]) -> tuple[FrequentCategories, Array]:
-    """Also every column's number of categories after the rare ones are gone."""
-    n_levels = np.zeros(data.X.shape[1], int) if data.n_levels is None else data.n_levels.copy()
-    n_levels[list(unused)] = 0
-    counts = {
-        column: np.bincount(read_codes(data.X[:, column], count), minlength=count)[:count]
-        for column, count in enumerate(n_levels)
-        if count > FEW_CATEGORIES
+def count_categories(X: Matrix, n_levels: Array) -> dict[int, Array]:
+    """The rows of each, in the columns that have more than a few."""
+    return {
+        column: np.bincount(read_codes(X[:, column], n_levels[column]), minlength=n_levels[column] + 1)[:-1]
+        for column in np.flatnonzero(n_levels > _FEW_CATEGORIES).tolist()
     }
-    frequent = FrequentCategories.of_counts(counts)
-    n_levels[list(frequent.codes)] = list(map(len, frequent.codes.values()))
-    return frequent, n_levels

@@ -10,10 +10,11 @@ from weald._base.losses import Loss, Tweedie
 from weald._engine.binning import MAX_BINS
 from weald._engine.buffers import Array
 from weald._engine.samples import draw_seeds
-from weald.boosting.training import Folds, Settings, Trainer
+from weald.boosting import stages
+from weald.boosting.training import BaseTrainer, Folds, Settings
 
 _FOLDS = 5
-_LARGE, _HUGE = 5000, 400_000  # rows
+_MANY_ROWS = 5000
 _WORK = 2e10  # rounds x rows x columns x outputs, for all boosters
 _FEWEST_ROUNDS, _MOST_ROUNDS = 200, 2000
 _TRIAL_RATE, _ROUNDS_WANTED = 0.25, 400
@@ -30,19 +31,17 @@ FIXED_SETTINGS = Settings(
 
 
 def held_out_folds(data: Dataset, random: RandomState) -> Folds:
-    """A huge table needs only one booster."""
-    if len(data) >= _HUGE and data.holdout.n_units >= 4 * _FOLDS:
-        return Folds(data.holdout.folds(4 * _FOLDS, random), [[0, 1]])
     return Folds.in_turn(data.holdout.folds(_FOLDS, random))
 
 
-def automatic_settings(data: Dataset, loss: Loss) -> Settings:
+def automatic_settings(data: Dataset, loss: Loss, n_rows: int) -> Settings:
     """More rows bear larger trees, finer bins and more rounds. Where rounds cost too much, the rate rises.
 
     Amounts always get the finest bins: a step that is put in the wrong place costs its height squared.
+    `data` may be a sample of the `n_rows`.
     """
-    n_rows, large = len(data), len(data) >= _LARGE
-    n_cells = data.X.size * len(loss.starting_values(data)) * (1 if n_rows >= _HUGE else _FOLDS)
+    large, n_boosters = n_rows >= _MANY_ROWS, 1 if n_rows >= stages.LARGE_ROWS else _FOLDS
+    n_cells = data.X.size * n_rows // len(data) * len(loss.starting_values(data)) * n_boosters
     n_rounds = int(np.clip(_WORK / max(n_cells, 1), _FEWEST_ROUNDS, _MOST_ROUNDS))
     # Under a log link, a leaf that has only zeros by chance takes a long step, so a split needs every column.
     columns = 0.5 if large else 1.0 if isinstance(loss, Tweedie) else 0.3
@@ -61,7 +60,9 @@ def is_size_tried(folds: Array) -> bool:
     return bool(np.count_nonzero(folds == 0) >= _FEWEST_TRIAL_ROWS)
 
 
-def with_best_size(trainer: Trainer, settings: Settings, keeps_rate: bool, random: RandomState) -> Settings:
+def with_best_size(
+    trainer: BaseTrainer, settings: Settings, keeps_rate: bool, random: RandomState
+) -> Settings:
     """Try a quarter of the leaves, and again while that is better, with quick boosters judged on fold 0.
 
     The rounds that the best one needed show how low a rate can be afforded.

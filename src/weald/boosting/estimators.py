@@ -22,7 +22,9 @@ from weald._base.weights import refuse_negative
 from weald._columns.features.word_scores import Words
 from weald._columns.inputs import ByRow, TableLike, check_target, check_weights
 from weald._engine.binning import MAX_BINS
+from weald._engine.boosting import best_rounds
 from weald._engine.buffers import Array, Matrix
+from weald._engine.samples import draw_seeds
 from weald._engine.table import check_size
 from weald._engine.targets import Targets
 from weald._rules import ARRAY_LIKE, BOOLEAN, NONE, Rule, integer, number, one_of
@@ -31,6 +33,7 @@ from weald.boosting import defaults
 from weald.boosting.intervals import IntervalRegressor
 from weald.boosting.outliers import with_tame_targets
 from weald.boosting.selection import choose_features, unchosen_features
+from weald.boosting.stages import Outline, Stages, StagesInMemory, is_large, is_never_negative, plan_stages
 from weald.boosting.training import BoostedEstimator, Folds, Settings, Trainer
 from weald.boosting.validation_rows import with_validation_rows
 
@@ -109,22 +112,22 @@ class BaseBoostedTrees(BoostedEstimator, ValidatedEstimator):
         y = y if y is None or is_classifier(self) else column_or_1d(check_target(self, y, X), warn=True)
         data, ties = self._learn_dataset(X, y, sample_weight, groups, time, looks_for_copies=holds_out)
         ties.warn()
-        self._goal(data)
+        self.goal(data)
         given = None if X_val is None else self._validation_rows(data, X_val, y_val, sample_weight_val)
         random = check_random_state(self.random_state)
         if self.n_estimators == "auto":
             held_out = self._fit_automatically(data, given, random)
         else:
-            settings = replace(defaults.FIXED_SETTINGS, **self.chosen_settings())
+            settings = self.settings_for(data, len(data))
             self._fit_all_rows(data, settings, random)
             held_out = self._predict_by_copies(data, settings, random) if holds_out else None
             if given is not None:
                 held_out = HeldOutRows(given, self.predict_rows(given.X, given.words, self.n_jobs))
-        self._validate(data, ties, held_out)
+        self.validate(data, ties, held_out)
         return self
 
     @property
-    def _loss(self) -> Loss:
+    def loss_function(self) -> Loss:
         raise NotImplementedError
 
     def _validation_rows(self, data: Dataset, X: TableLike, y: Any, sample_weight: ByRow) -> Dataset:
@@ -152,30 +155,68 @@ class BaseBoostedTrees(BoostedEstimator, ValidatedEstimator):
             chosen["min_child_weight"] = _LEAST_HESSIAN
         return {name: value for name, value in chosen.items() if value != "auto"}
 
+    def settings_for(self, data: Dataset, n_rows: int) -> Settings:
+        """`data` may be a sample of the rows."""
+        if self.n_estimators != "auto":
+            return replace(defaults.FIXED_SETTINGS, **self.chosen_settings())
+        return replace(
+            defaults.automatic_settings(data, self.loss_function, n_rows), **self.chosen_settings()
+        )
+
+    def fit_stages(self, stages: Stages, outline: Outline, random: RandomState) -> HeldOutRows | None:
+        """Grow the single booster of a large table, wherever its rows are."""
+        settings, verbose = self.settings_for(outline.sample, outline.n_rows), bool(self.verbose)
+        trainer, held_out = stages.trainer(0, settings, random), None
+        if self.n_estimators != "auto":
+            self.keep(trainer, trainer.fit_all_rounds(settings, random, verbose))
+            self._note(settings, settings.max_iter, outline.never_negative)
+            return None
+        if self.max_leaf_nodes == "auto":
+            settings = defaults.with_best_size(trainer, settings, self.learning_rate != "auto", random)
+        for stage in range(len(stages)):
+            trainer = stages.trainer(stage, settings, random) if stage else trainer
+            (booster,) = trainer.grow(settings, draw_seeds(random, 1), verbose)
+            n_rounds = best_rounds(list(booster.losses.T))
+            if stage == 0:
+                self.keep(trainer, trainer.ensemble(booster, n_rounds))
+                self._note(settings, n_rounds, outline.never_negative)
+                self._balance(outline.sample, outline.prior)
+                n_rounds = best_rounds([booster.losses[:, 0]])  # as the scored fold has not chosen it
+            if (scored := stages.scored(stage)) is not None:
+                held_out = HeldOutRows(scored, trainer.predict(trainer.ensemble(booster, n_rounds), scored))
+        return held_out
+
     def _trainer(self, data: Dataset, folds: Folds, settings: Settings, random: RandomState) -> Trainer:
         """Beside a number of rounds, only what no split could learn from is made into features."""
         if self.made_features and self.n_estimators == "auto":
             made = choose_features(data, folds.seen, random, self.n_jobs)
         else:
             made = unchosen_features(data, folds.seen, MAX_BINS if self.made_features else None, random)
-        return Trainer(data, self._loss, folds, made, settings.max_bins, self.n_jobs)
+        return Trainer(data, self.loss_function, folds, made, settings.max_bins, self.n_jobs)
 
     def _fit_all_rows(self, data: Dataset, settings: Settings, random: RandomState) -> None:
         trainer = self._trainer(data, Folds.none(len(data)), settings, random)
         self.keep(trainer, trainer.fit_all_rounds(settings, random, bool(self.verbose)))
-        self._note(settings, settings.max_iter, data)
+        self._note(settings, settings.max_iter, is_never_negative(data))
 
-    def _note(self, settings: Settings, n_rounds: int, data: Dataset) -> None:
+    def _note(self, settings: Settings, n_rounds: int, never_negative: bool) -> None:
         self.n_estimators_, self.learning_rate_ = int(n_rounds), float(settings.learning_rate)
         self.max_leaf_nodes_ = int(settings.max_leaf_nodes)
 
     def _fit_automatically(
         self, data: Dataset, given: Dataset | None, random: RandomState
     ) -> HeldOutRows | None:
-        if self._loss is SQUARED_ERROR:
+        if self.loss_function is SQUARED_ERROR:
             data = with_tame_targets(data, random, self.n_jobs)
-        automatic = defaults.automatic_settings(data, self._loss)
-        settings = replace(automatic, **self.chosen_settings())
+        settings = self.settings_for(data, len(data))
+        if given is None and is_large(data):
+            return self.fit_stages(
+                StagesInMemory(
+                    plan_stages(data, random), self.loss_function, self.made_features, self.n_jobs
+                ),
+                Outline.of(data),
+                random,
+            )
         if given is not None:
             data, folds = with_validation_rows(data, given, random)
         elif len(data) > 1:
@@ -188,9 +229,8 @@ class BaseBoostedTrees(BoostedEstimator, ValidatedEstimator):
             settings = defaults.with_best_size(trainer, settings, self.learning_rate != "auto", random)
         boosted = trainer.fit(settings, random, bool(self.verbose))
         self.keep(trainer, boosted.ensemble)
-        self._note(settings, boosted.n_rounds, data)
-        if self.ensemble_.link == "log":
-            self._balance(data)
+        self._note(settings, boosted.n_rounds, is_never_negative(data))
+        self._balance(data, data.prior)
         if given is None and (later := self._predict_later_rows(data, settings, random)):
             return later
         is_scored: Array | slice = slice(None)
@@ -198,13 +238,15 @@ class BaseBoostedTrees(BoostedEstimator, ValidatedEstimator):
             is_scored = folds.by_row[boosted.rows] != 0
         return HeldOutRows(data.take(boosted.rows[is_scored]), boosted.predictions[is_scored])
 
-    def _balance(self, data: Dataset) -> None:
-        """Scale the predictions to the targets' total, which an early stop leaves them short of."""
+    def _balance(self, data: Dataset, mean: Array) -> None:
+        """Under a log link, scale the predictions to the targets' mean, which an early stop misses."""
+        if self.ensemble_.link != "log":
+            return
         predicted = np.average(
             self.predict_rows(data.X, data.words, self.n_jobs), axis=0, weights=data.weights
         )
         self.ensemble_ = replace(
-            self.ensemble_, base_score=self.ensemble_.base_score + np.log(data.prior / predicted)
+            self.ensemble_, base_score=self.ensemble_.base_score + np.log(mean / predicted)
         )
 
     def _predict_later_rows(
@@ -278,7 +320,7 @@ class BoostedTreesClassifier(BaseBoostedTrees, ValidatedClassifier, saved_as="bo
     }
 
     @property
-    def _loss(self) -> Loss:
+    def loss_function(self) -> Loss:
         return LOG_LOSS
 
 
@@ -311,17 +353,17 @@ class BoostedTreesRegressor(BaseBoostedTrees, IntervalRegressor, saved_as="boost
     }
 
     @property
-    def _loss(self) -> Loss:
+    def loss_function(self) -> Loss:
         losses = {"squared_error": SQUARED_ERROR, "absolute_error": Quantile(), "huber": Huber()}
         losses |= {"quantile": Quantile(self.quantile), "tweedie": Tweedie(self.power)}
         return (losses | {"poisson": Tweedie(1.0), "gamma": Tweedie(2.0)})[self.loss]
 
     def _check_amounts(self, targets: Targets) -> None:
-        self._loss.check_targets(targets.values[:, 0])
+        self.loss_function.check_targets(targets.values[:, 0])
 
-    def _note(self, settings: Settings, n_rounds: int, data: Dataset) -> None:
-        super()._note(settings, n_rounds, data)
-        self.never_negative_ = bool(data.targets.values[data.mean_one_weights > 0].min() >= 0)
+    def _note(self, settings: Settings, n_rounds: int, never_negative: bool) -> None:
+        super()._note(settings, n_rounds, never_negative)
+        self.never_negative_ = never_negative
 
     def predict_rows(self, X: Matrix, words: Words, n_jobs: int | None) -> Array:
         return self._clipped(super().predict_rows(X, words, n_jobs))

@@ -1,6 +1,6 @@
 """Which features a booster gets: those that explain what a quick one leaves over, on its own rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import prod
 from time import monotonic
@@ -14,6 +14,7 @@ from weald._base.losses import SQUARED_ERROR
 from weald._columns.features.means import Combination, evidence
 from weald._columns.features.ratios import Ratio, score_ratios
 from weald._engine import budget
+from weald._engine.binning import SAMPLED_ROWS
 from weald._engine.buffers import Array
 from weald._engine.executors import Threads, count_threads, growing_on, run_tasks
 from weald._engine.samples import draw_seeds, spread_rows
@@ -62,18 +63,36 @@ def unchosen_features(
     return FeatureMaker(data, seen, columns, random).fit([choice] * len(seen), columns)
 
 
+def choose_ratios(sample: Dataset, seen: Array, random: RandomState) -> MadeFeatures:
+    """What a large table's booster can have from a sample of its rows."""
+    return choose_features(replace(sample, words=None), [seen], random, 1, with_means=False).features
+
+
+def choose_large_tables_features(
+    data: Dataset, seen: Array, random: RandomState, n_jobs: int | None
+) -> FoldFeatures:
+    """Without words or many categories, they are those that a cluster finds."""
+    if data.words is not None or _with_more_categories(data, _NARROW) or not isinstance(data.X, np.ndarray):
+        return choose_features(data, [seen], random, n_jobs)
+    rows = spread_rows(len(data), SAMPLED_ROWS)
+    made = choose_ratios(data.take(rows), seen[rows], random)
+    return FoldFeatures(
+        made, [np.arange(len(made))], lambda _: made.append(data.X, None)[:, data.X.shape[1] :], []
+    )
+
+
 def choose_features(
-    data: Dataset, seen: list[Array], random: RandomState, n_jobs: int | None
+    data: Dataset, seen: list[Array], random: RandomState, n_jobs: int | None, with_means: bool = True
 ) -> FoldFeatures:
     """For boosters that each learn from the rows of a mask. A constrained column enters no feature."""
     if not isinstance(data.X, np.ndarray) or len(data) < _FEWEST_ROWS or data.X.shape[1] > _MOST_COLUMNS:
-        return unchosen_features(data, seen, _WIDE, random)
+        return unchosen_features(data, seen, _WIDE if with_means else None, random)
     n_levels = np.zeros(data.X.shape[1], int) if data.n_levels is None else data.n_levels
     sample = np.sort(data.X[spread_rows(len(data), _MOST_RATIO_ROWS)], axis=0)
     n_values = 1 + (sample[1:] > sample[:-1]).sum(axis=0)
     is_free = (n_levels == 0) & (True if data.constraints is None else data.constraints == 0)
     recurring = np.flatnonzero(is_free & (n_values > 1) & (n_values * _ROWS_A_VALUE <= len(sample))).tolist()
-    many = _with_more_categories(data, _NARROW)
+    many = _with_more_categories(data, _NARROW) if with_means else []
     maker = FeatureMaker(
         data, seen, sorted(recurring + _with_more_categories(data, 1)) if many else [], random
     )
@@ -81,7 +100,7 @@ def choose_features(
         maker,
         numbers=np.flatnonzero(is_free & (n_values > 2)),
         given=Choice([(column,) for column in many]),
-        wide=_with_more_categories(data, _WIDE),
+        wide=_with_more_categories(data, _WIDE) if with_means else [],
         seeds=draw_seeds(random, len(seen)),
         deadline=monotonic() + budget.seconds_left() / 3,
     )

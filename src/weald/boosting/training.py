@@ -26,7 +26,7 @@ from weald._engine.trees import Trees
 from weald._kernels.boosting.state import Bins, BoostingParameters
 from weald._rules import instance
 from weald._saving import Field, Saveable
-from weald.boosting.categories import FrequentCategories, frequent_categories
+from weald.boosting.categories import FrequentCategories, count_categories
 from weald.boosting.features import FoldFeatures, MadeFeatures
 
 _UNLIMITED = 2**30
@@ -84,7 +84,7 @@ class BoostedModel(Saveable):
         self.ensemble_.check_shape(n_columns + len(self.features_), width)
         self.frequent_categories_.check_columns(n_columns)
 
-    def keep(self, trainer: "Trainer", ensemble: TreeEnsemble) -> None:
+    def keep(self, trainer: "BaseTrainer", ensemble: TreeEnsemble) -> None:
         self.ensemble_ = ensemble.without_stumps()
         self.frequent_categories_, self.features_ = trainer.frequent, trainer.features
 
@@ -132,7 +132,32 @@ class Folds:
         return [~np.isin(self.by_row, own) for own in self.held_out]
 
 
-class Trainer:
+class BaseTrainer:
+    """Grows boosters on rows that are in bins, wherever those lie."""
+
+    frequent: FrequentCategories
+    features: MadeFeatures
+    _n_jobs: int | None
+
+    def grow(self, settings: Settings, seeds: Array, verbose: bool = False) -> list[BoosterTrees]:
+        """As many of the boosters as there are seeds."""
+        raise NotImplementedError
+
+    def ensemble(self, booster: BoosterTrees, n_rounds: int) -> TreeEnsemble:
+        """Of the first booster."""
+        raise NotImplementedError
+
+    def fit_all_rounds(self, settings: Settings, random: RandomState, verbose: bool = False) -> TreeEnsemble:
+        (booster,) = self.grow(settings, draw_seeds(random, 1), verbose)
+        return self.ensemble(booster, settings.max_iter)
+
+    def predict(self, ensemble: TreeEnsemble, others: Dataset) -> Array:
+        model = BoostedModel()
+        model.keep(self, ensemble)
+        return model.predict_rows(others.X, others.words, self._n_jobs)
+
+
+class Trainer(BaseTrainer):
     """Each booster's table in bins, to be fitted with any settings that have these `max_bins`."""
 
     def __init__(
@@ -146,7 +171,10 @@ class Trainer:
     ) -> None:
         self.data, self.folds, self._loss, self._n_jobs = data, folds, loss, n_jobs
         self.features = MadeFeatures() if made is None else made.features
-        self.frequent, n_levels = frequent_categories(data, () if made is None else made.replaced)
+        n_levels = np.zeros(data.X.shape[1], int) if data.n_levels is None else data.n_levels.copy()
+        n_levels[[] if made is None else made.replaced] = 0
+        self.frequent = FrequentCategories.of_counts(count_categories(data.X, n_levels))
+        n_levels = self.frequent.count_levels(n_levels)
         X, seen, n_threads = self.frequent.apply(data.X), folds.seen, count_threads(n_jobs)
         self._n_columns = X.shape[1] + len(self.features)
 
@@ -171,7 +199,6 @@ class Trainer:
             self._held_out_tables = tuple(X[np.flatnonzero(~own)] for own in seen)
 
     def grow(self, settings: Settings, seeds: Array, verbose: bool = False) -> list[BoosterTrees]:
-        """As many of the boosters as there are seeds."""
         data, n_threads = self.data, count_threads(self._n_jobs)
         n_inside = min(n_threads, cpu_count()) if count_shards(len(data)) > 1 else 1
         n_beside = 1 if n_inside > 1 else n_threads
@@ -199,9 +226,8 @@ class Trainer:
             batches = run_batches(job, numbers, data.X.shape, n_beside, is_slow=True, abandon=job.abandon)
             return list(chain.from_iterable(batches))
 
-    def fit_all_rounds(self, settings: Settings, random: RandomState, verbose: bool = False) -> TreeEnsemble:
-        (booster,) = self.grow(settings, draw_seeds(random, 1), verbose)
-        return self._loss.ensemble(self.trees(0, booster, settings.max_iter), 1, self.data)
+    def ensemble(self, booster: BoosterTrees, n_rounds: int) -> TreeEnsemble:
+        return self._loss.ensemble(self.trees(0, booster, n_rounds), 1, self.data)
 
     def fit(self, settings: Settings, random: RandomState, verbose: bool = False) -> Boosted:
         """Between them, the boosters must leave out at least two folds."""
@@ -226,11 +252,6 @@ class Trainer:
         order = np.argsort(all_rows := np.concatenate(rows))
         ensemble = self._loss.ensemble(joined, len(boosters), self.data)
         return Boosted(ensemble, n_rounds, all_rows[order], np.concatenate(predictions)[order])
-
-    def predict(self, ensemble: TreeEnsemble, others: Dataset) -> Array:
-        model = BoostedModel()
-        model.keep(self, ensemble)
-        return model.predict_rows(others.X, others.words, self._n_jobs)
 
     def trees(self, number: int, booster: BoosterTrees, n_rounds: int) -> list[Trees]:
         """By output."""

@@ -155,7 +155,7 @@ class BaseDeepForest(ValidatedEstimator):
         deadline = monotonic() + (math.inf if self.time_limit is None else self.time_limit)
         given, ties = self._learn_dataset(X, y, sample_weight, groups, time)
         ties.warn()
-        self._goal(given)
+        self.goal(given)
         random = check_random_state(self.random_state)
         apart = RandomState(draw_seeds(random, 1)[0])  # how levels are checked changes no tree
         with (
@@ -168,7 +168,7 @@ class BaseDeepForest(ValidatedEstimator):
             scores, held_out = grow_levels(state, stopping, bool(self.nested_scores), apart)
             if not given.n_classes:
                 self.never_negative_ = given.targets.values.min(axis=0) >= 0
-            self._validate(given, ties, held_out)
+            self.validate(given, ties, held_out)
         if stopping.is_automatic and state.parameters.members is None:
             state.levels = _up_to_last_weighted(state.levels)
         self._levels, self.level_rows_ = state.levels, np.array(state.n_rows)

@@ -91,7 +91,7 @@ def exercises() -> list[Callable[[], None]]:
         for criterion in _CRITERIA[task]
     ]
     steps += [partial(_use_model, name, task) for task in get_args(options.Task) for name in our_models(task)]
-    return [*steps, _use_vote_weights, _use_huge_tree, _use_made_features, _use_reader]
+    return [*steps, _use_vote_weights, _use_huge_tree, _use_made_features, _use_blocks, _use_reader]
 
 
 def _table(n_rows: int = 60) -> tuple[Any, Any]:
@@ -146,7 +146,6 @@ def _use_vote_weights() -> None:
 
 def _use_made_features() -> None:
     """Categories with a rare one, words, and a ratio."""
-    import numpy as np
     import pandas as pd
 
     numbers = _table(600)[0][:, :2] + 0.1
@@ -156,8 +155,31 @@ def _use_made_features() -> None:
     weighted = weald.WeightedForestClassifier(2, max_epochs=1)
     for model in (weald.BoostedTreesClassifier(text_features=["label"], random_state=0), weighted):
         model.fit(X, y).predict(X[:1])
-    coded = X.assign(label=np.arange(len(X)) % 20).to_numpy()
-    _predict(weighted.set_params(categorical_features=[2]).fit(coded, y), coded)
+    weald.DeepForestClassifier(members=["discriminant"], n_trees=5, max_levels=1).fit(X, y).predict(X[:1])
+
+
+def _use_blocks() -> None:
+    """A tree as a cluster grows it."""
+    import numpy as np
+
+    from weald._base.dataset import Dataset
+    from weald._base.losses import Quantile
+    from weald._engine.binning import bin_table
+    from weald._engine.block_trees import BlockTrees
+    from weald._engine.blocks import Block, Blocks
+    from weald._engine.boosting import BoostedRows, Schedule, run_rounds
+    from weald._engine.targets import Targets
+    from weald.boosting.training import Settings
+
+    X, y = _table()
+    data = Dataset(X.astype(np.float32), None, Targets.numbers(y))
+    bins, loss = bin_table(data.X, np.zeros(X.shape[1], int), 8), Quantile().kernel_state(data)
+    blocks = Blocks([Block(0, bins, loss, BoostedRows(np.ones(len(y)), *np.empty((3, 0), int)))])
+    parameters = Settings().for_kernel(data, bins)
+    trees = BlockTrees(
+        lambda name, *given: [getattr(blocks, name)(*given)], bins, parameters, loss, np.zeros(1), 0
+    )
+    run_rounds(trees.grow, bins, parameters, 1, Schedule(2, stops_early=False))
 
 
 def _use_reader() -> None:

@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 import weald
-from weald._text import counted
+from weald._text import counted, listed
 from weald.cli import options
 from weald.cli.console import show
 from weald.cli.paths import check_output
+
+_STRING = 8  # among ONNX's types
 
 
 def info(model: options.ModelPath, as_json: options.AsJson = False) -> None:
@@ -34,5 +36,9 @@ def export(
     with atomic_write(output) as stream:
         stream.write(exported.SerializeToString())
     inputs, outputs = ([each.name for each in side] for side in (exported.graph.input, exported.graph.output))
-    summary = f"Wrote {output}, with {counted(len(inputs), 'input')}. It gives {' and '.join(outputs)}."
-    show([summary], {"output": str(output), "inputs": inputs, "outputs": outputs}, as_json)
+    texts = [each.name for each in exported.graph.input if each.type.tensor_type.elem_type == _STRING]
+    lines = [f"Wrote {output}, with {counted(len(inputs), 'input')}. It gives {' and '.join(outputs)}."]
+    lines += [f"These inputs are strings, and any others float32: {listed(texts)}."] if texts else []
+    show(
+        lines, {"output": str(output), "inputs": inputs, "string_inputs": texts, "outputs": outputs}, as_json
+    )

@@ -75,6 +75,7 @@ def _decision_lines(facts: dict[str, Any], data: "TrainingTable", is_rare: bool)
 
 
 def fit_summary(facts: dict[str, Any], data: "TrainingTable", tied: "TiedTable | None") -> list[str]:
+    from weald._base.metrics import has_rare_class
     from weald._base.validation import BASES
 
     values = data.target_counts.index
@@ -97,7 +98,7 @@ def fit_summary(facts: dict[str, Any], data: "TrainingTable", tied: "TiedTable |
     if n_rows := facts.get("rows_per_tree"):
         drawn = f"a random {counted(n_rows, 'row')}" if n_rows < facts["rows"] else "the whole table"
         lines.append(f"Each tree drew from {drawn}. For a score, run weald evaluate on held-out rows.")
-    is_rare = tied is not None and tied.has_rare_class
+    is_rare = tied.has_rare_class if tied else bool(classes) and has_rare_class(data.target_counts.to_numpy())
     if scores := facts.get("level_scores"):
         each = "" if is_rare else f", which scored {', '.join(f'{score:.4f}' for score in scores)}"
         lines.append(f"Kept {facts['levels']} of {counted(len(scores), 'level')}{each}.")

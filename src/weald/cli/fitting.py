@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from weald.io.tables.base import ReadOptions
     from weald.io.training import TrainingTable
 
-_MODEL_HELP = f"One of {', '.join(MODELS)}. Default: deep; forest for a folder on a cluster."
+_MODEL_HELP = f"One of {', '.join(MODELS)}. Default: deep; boosted for a folder on a cluster."
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -74,7 +74,7 @@ def fit(
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,
     rows_per_tree: Annotated[
-        int | None, Option(min=1, metavar="N", help="For a folder on a cluster. Default: what fits a worker.")
+        int | None, Option(min=1, metavar="N", help="For a forest on a cluster. Default: what fits a worker.")
     ] = None,
     as_json: options.AsJson = False,
     reading: "ReadOptions",
@@ -87,7 +87,7 @@ def fit(
 
     check_output(output, [table])
     may_be_huge = scheduler is not None and table.is_dir()
-    model = model or ("forest" if may_be_huge else "deep")
+    model = model or ("forest" if rows_per_tree else "boosted" if may_be_huge else "deep")
     if model not in MODELS:
         raise ValueError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")
     parameters = dict(map(_parsed_setting, settings or ()))
@@ -101,14 +101,15 @@ def fit(
     if text:
         _require_model("text", model, TEXT_MODELS)
     in_shards = may_be_huge and model in SHARDED_MODELS
+    on_partitions = in_shards or (may_be_huge and model == "boosted" and not text)
     if rows_per_tree and not in_shards:
         raise ValueError("--rows-per-tree needs --scheduler, a folder, and the model forest or extra-trees.")
     row_columns = RowColumns(group, time, weight)
     if row_columns.kinds and in_shards:
-        raise ValueError("--group, --time and --weight need the table in memory, not a folder on a cluster.")
+        raise ValueError("--group, --time and --weight need the model boosted, for a folder on a cluster.")
     with options.connected(scheduler) as client:
         folder = None
-        if client and in_shards:
+        if client and on_partitions:
             from weald.dask.folders import Folder
 
             folder = Folder(table, reading, client)
@@ -124,7 +125,9 @@ def fit(
             keep=keep,
             categories=category,
             texts=text,
-            reads_text=model in TEXT_MODELS and parameters.get("made_features") is not False,
+            reads_text=model in TEXT_MODELS
+            and not on_partitions
+            and parameters.get("made_features") is not False,
             row_columns=row_columns,
             sample=sample,
         )
@@ -141,7 +144,7 @@ def fit(
         if tied:
             fit_on(estimator, data.X, data.y, **tied.fit_arguments(estimator))
         elif folder:
-            folder.fit(estimator, data, target, rows_per_tree)
+            folder.fit(estimator, data, target, row_columns, rows_per_tree)
         facts = fit_facts(data, estimator, perf_counter() - began)
         validation = getattr(estimator, "validation_", None)
         if tied and validation is None and parameters.get("oob_score") is not False:

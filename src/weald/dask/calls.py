@@ -14,7 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from weald._columns.names import in_model_order
 from weald._engine.executors import growing_on
+from weald.boosting.estimators import BaseBoostedTrees
 from weald.comparison import Comparison, experiment
+from weald.dask.boosting import fit_boosted
 from weald.dask.cluster import ClusterExecutor, Payload, connect, current_client, new_key, place
 from weald.dask.partitions import partitions_of
 from weald.dask.shards import check_forest, fit_on_shards
@@ -36,8 +38,8 @@ def fit(
     estimator : one of weald's ensembles, or a pipeline that holds one
     X, y : table and target
         For a table in memory, the model is bit for bit that of `estimator.fit(X, y)`. For a Dask DataFrame
-        or array, each tree of a forest grows on a random shard of the rows; `y` is then partitioned like
-        `X`, or is the name of one of its columns.
+        or array, boosted trees learn from every row, and each tree of a forest grows on a random shard. `y`
+        is then partitioned like `X`, or is the name of one of its columns.
     client : Client or str, optional
         A client, a scheduler's address or "local". By default, the current client.
     rows_per_tree : int, optional
@@ -45,6 +47,16 @@ def fit(
     **fit_params
         For the estimator's `fit`, such as `sample_weight`.
     """
+    if dask.is_dask_collection(X) and isinstance(estimator, BaseBoostedTrees):
+        if rows_per_tree is not None:
+            raise ValueError("rows_per_tree is for forests. Boosted trees learn from every row.")
+        ties = {name: fit_params.pop(name, None) for name in ("groups", "time")}
+        beside = {name: ties[name] for name in ties if not isinstance(ties[name], str | bool | None)}
+        partitions = partitions_of(X, y, fit_params.pop("sample_weight", None), **beside)
+        if fit_params:
+            raise TypeError(f"A fit from partitions takes no {min(fit_params)!r}.")
+        with connect(client) as client:
+            return fit_boosted(estimator, partitions, client, **ties | dict.fromkeys(beside))
     if dask.is_dask_collection(X):
         check_forest(estimator, rows_per_tree)
         partitions = partitions_of(X, y, fit_params.pop("sample_weight", None))

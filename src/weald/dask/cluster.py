@@ -24,7 +24,7 @@ from weald._engine.buffers import Array
 from weald._version import __version__
 
 LOCAL = "local"
-_LOOPBACK = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 5
 _FIRST_WORKER_SECONDS = 30
 _LARGE_BYTES = 2**14
@@ -66,9 +66,9 @@ def local_cluster(*, dashboard_address: str | None = None, **options: Any) -> Lo
     """
     # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
     host, _, port = str(dashboard_address or 0).rpartition(":")
-    http = {"dashboard": dashboard_address is not None, "dashboard_address": f"{host or _LOOPBACK}:{port}"}
+    http = {"dashboard": dashboard_address is not None, "dashboard_address": f"{host or LOOPBACK}:{port}"}
     options["scheduler_kwargs"] = http | (options.get("scheduler_kwargs") or {})
-    defaults = {"host": _LOOPBACK, "dashboard_address": None, "silence_logs": logging.ERROR}
+    defaults = {"host": LOOPBACK, "dashboard_address": None, "silence_logs": logging.ERROR}
     if not (options.get("processes", True) or options.get("security")):
         defaults["protocol"] = "tcp://"  # Dask's choice for threads takes no host
     return LocalCluster(**defaults | options)

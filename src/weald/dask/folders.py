@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from distributed import Client
+from sklearn.base import BaseEstimator
 
 from weald._base.metrics import Task
 from weald._columns.inputs import MAX_CLASSES
 from weald._columns.spellings import note_spellings, spellings_of
+from weald.boosting.estimators import BaseBoostedTrees
+from weald.dask.boosting import fit_boosted
 from weald.dask.cluster import Payload, in_order, new_key, place
 from weald.dask.partitions import Part, lazily
 from weald.dask.shards import check_forest, fit_on_shards
-from weald.forest.forests import BaseForest
 from weald.io.novelty import Novelty
+from weald.io.row_columns import RowColumns
 from weald.io.saved import Answer, SavedModel
 from weald.io.tables.base import ReadOptions, RowGroupRange
 from weald.io.tables.reading import read_row_groups, split_table
@@ -68,9 +71,17 @@ class Folder:
         note_spellings(rows, spellings_of(samples[0]))
         return rows
 
-    def fit(self, forest: BaseForest, sample: TrainingTable, target: str, rows_per_tree: int | None) -> None:
+    def fit(
+        self,
+        model: BaseEstimator,
+        sample: TrainingTable,
+        target: str,
+        row_columns: RowColumns,
+        rows_per_tree: int | None,
+    ) -> None:
         """Fit on all rows, read as the `sample` was, and correct its counts by them."""
-        check_forest(forest, rows_per_tree)
+        if not isinstance(model, BaseBoostedTrees):
+            check_forest(model, rows_per_tree)
         path, task, kinds = self.path, sample.task, {target: kind_of_target(sample.task)}
         read_cells = self._reader(columns=[target], kinds=kinds)
         found, sizes = zip(*self._map(lambda each: _counted(read_cells(each)[target], task)), strict=True)
@@ -79,21 +90,29 @@ class Folder:
         labels = in_own_unit(written.to_numpy(), spelling)
         if task == "classification":
             labels = read_target(pd.Series(written, name=target), task, path, None).values
-        read = self._reader(columns=[*sample.X.columns, target], kinds=kinds)
+        names = list(dict.fromkeys([*sample.X.columns, *row_columns.kinds, target]))
+        beside = {name: kind for name, kind in row_columns.kinds.items() if kind}
+        read, features = self._reader(columns=names, kinds=kinds | beside), list(sample.X.columns)
         categories = dict.fromkeys(sample.X.select_dtypes("category"), "category")
 
         def read_part(row_range: RowGroupRange) -> Part:
             X = read(row_range)
             X = X if (present := X[target].notna()).all() else X[present]
-            cells = X.pop(target)
+            (groups, time, weights), cells = row_columns.values(X, path), X[target]
+            by_row = weights, *(each.to_numpy() if np.ndim(each) else None for each in (groups, time))
+            X = X.drop(columns=X.columns.difference(features))
             refuse_infinities(X, path)
             if task == "regression":
-                return Part(X.astype(categories), in_own_unit(cells.to_numpy(np.float64), spelling))
-            return Part(X.astype(categories), labels[written.get_indexer(cells)])
+                return Part(X.astype(categories), in_own_unit(cells.to_numpy(np.float64), spelling), *by_row)
+            return Part(X.astype(categories), labels[written.get_indexer(cells)], *by_row)
 
         job = place(self.client, Payload.of(read_part))
         parts = [lazily(_call, job, Payload.of(each)) for each in self.ranges]
-        fit_on_shards(forest, parts, self.client, rows_per_tree)
+        if isinstance(model, BaseBoostedTrees):
+            ties = (False if each is False else None for each in sample.by_row[:2])
+            fit_boosted(model, parts, self.client, *ties)
+        else:
+            fit_on_shards(model, parts, self.client, rows_per_tree)
         sample.n_rows, sample.target_counts = sum(sizes), counts.set_axis(labels)
         sample.n_without_target = self.n_rows - sample.n_rows
 

@@ -13,7 +13,6 @@ from operator import getitem
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from dask.delayed import Delayed
 from distributed import Client, Future, get_worker
 from sklearn.base import BaseEstimator, clone, is_classifier
@@ -31,7 +30,16 @@ from weald._engine.targets import Targets
 from weald._engine.tree_arrays import join
 from weald._engine.trees import Trees
 from weald.dask.cluster import Payload, in_order, place, submit_trees, workers_of
-from weald.dask.partitions import MAX_LEVELS, Part, lazily, summarise
+from weald.dask.partitions import (
+    MAX_LEVELS,
+    Part,
+    TableSummary,
+    check_unchanged,
+    class_numbers,
+    joined_parts,
+    lazily,
+    summarise_table,
+)
 from weald.forest.fitting import fit_forest
 from weald.forest.forests import BaseForest
 
@@ -42,13 +50,14 @@ _A_CELL = 20  # as dealt, joined and ranked, with the distinct values and the se
 _SCRATCH_A_ROW, _SCRATCH_A_CLASS = 250, 8  # for each thread
 _A_PURE_LEAF = 28  # with its split, where a classifier stores only its leaves
 _A_FULL_NODE = 36  # without its values
+_ROWS_A_CLASS = 10  # in every shard, on average, as far as the class has them
 
 
 def check_forest(forest: BaseEstimator, rows_per_tree: int | None) -> None:
     if not isinstance(forest, BaseForest):
         raise TypeError(
-            f"{type(forest).__name__} needs its table in memory: only random forests and extra trees can be "
-            "fitted from partitions. Pass X.compute(), or a sample of it."
+            f"{type(forest).__name__} needs its table in memory: only boosted trees, random forests and "
+            "extra trees can be fitted from partitions. Pass X.compute(), or a sample of it."
         )
     forest.validate_parameters()
     for name in ("oob_score", "warm_start"):
@@ -66,6 +75,7 @@ class _ShardedFit:
     first_rows: Array  # of each partition, and the end
     n_shards: int
     seed: int
+    extra_chances: Array  # by class: that a row of it is in any other shard too
 
 
 @all_or_nothing
@@ -73,12 +83,15 @@ def fit_on_shards(
     forest: BaseForest, partitions: list[Delayed], client: Client, rows_per_tree: int | None
 ) -> BaseForest:
     unfitted = clone(forest)
-    inputs, sizes = _learn_columns(unfitted, partitions, client)
+    found = summarise_table(partitions, unfitted, client)
+    inputs, sizes = _learn_columns(unfitted, found), found.sizes
     n_rows = sum(sizes)
     n_shards = -(-n_rows // int(rows_per_tree or rows_that_fit(unfitted, workers_of(client).values())))
     random = check_random_state(forest.random_state)
     seeds = draw_seeds(random, forest.n_estimators)
-    fit = _ShardedFit(unfitted, inputs, starts(sizes), n_shards, int(seeds[0]))
+    fit = _ShardedFit(
+        unfitted, inputs, starts(sizes), n_shards, int(seeds[0]), _extra_chances(unfitted, found, n_shards)
+    )
     parts, hashes = [], []
     with progress_bar("Growing trees", len(seeds), bool(forest.verbose)) as advance:
         for trees, lowest in _grow_in_waves(fit, partitions, seeds, client):
@@ -93,14 +106,8 @@ def fit_on_shards(
     return forest
 
 
-def _learn_columns(
-    unfitted: BaseForest, partitions: list[Delayed], client: Client
-) -> tuple[Inputs, list[int]]:
-    """Teach an unfitted forest the table's columns and classes. Also returns the partitions' sizes."""
-    placed = place(client, Payload.of(unfitted))
-    found = client.compute(summarise(partitions, placed)).result()
-    if not found.columns:
-        raise ValueError("X has no rows or no columns.")
+def _learn_columns(unfitted: BaseForest, found: TableSummary) -> Inputs:
+    """Teach an unfitted forest the table's columns and classes."""
     _, inputs = learn_inputs(unfitted, found.table(), unfitted.categorical_features)
     for column in inputs.schema.columns if inputs.schema else ():
         if len(column.levels) > MAX_LEVELS:
@@ -110,7 +117,15 @@ def _learn_columns(
         (weights,) = [weights] if isinstance(weights, dict) else weights
         by_number = class_factors(weights, unfitted.classes_)
         unfitted.class_weight = dict(enumerate(by_number))  # shards hold class numbers, and may lack some
-    return inputs, found.sizes
+    return inputs
+
+
+def _extra_chances(forest: BaseForest, found: TableSummary, n_shards: int) -> Array:
+    """Dealt evenly, a rare class would miss most shards, whose trees would then outvote the others."""
+    if not is_classifier(forest):
+        return np.zeros(1)
+    counts = np.bincount(class_numbers(forest.classes_, found.labels), found.counts)
+    return np.where(counts < _ROWS_A_CLASS * n_shards, _ROWS_A_CLASS / counts, 0.0)
 
 
 def _grow_in_waves(
@@ -144,32 +159,32 @@ def _deal(part: Part, number: int, shards: list[int], payload: Payload) -> dict[
     """A partition's rows for each of these shards, as numbers. Every shard gets an even part of them."""
     fit: _ShardedFit = payload.content
     first, last = fit.first_rows[number : number + 2]
-    if len(part.y) != last - first:
-        raise ValueError("The table changed during the fit. If it is computed at random, persist it first.")
+    check_unchanged(part, last - first)
     dealt = (first + np.random.default_rng([fit.seed, number]).permutation(last - first)) % fit.n_shards
-    return {shard: _encoded(part, np.flatnonzero(dealt == shard), fit) for shard in shards}
+    chances = np.zeros(1)
+    if is_classifier(fit.forest):
+        part = part._replace(y=class_numbers(fit.forest.classes_, part.y))
+        chances = fit.extra_chances[part.y]
+
+    def rows_of(shard: int) -> Array:
+        lots = np.random.default_rng([fit.seed, number, shard]).random(len(dealt)) if chances.any() else 1.0
+        return np.flatnonzero((dealt == shard) | (lots < chances))
+
+    return {shard: _encoded(part, rows_of(shard), fit) for shard in shards}
 
 
 def _encoded(part: Part, rows: Array, fit: _ShardedFit) -> Part | None:
     if not len(rows):
         return None
     X, _ = learn_inputs(fit.forest, part.X.take(rows, axis=0), known=fit.inputs)
-    y = part.y[rows]
-    if is_classifier(fit.forest):
-        y = pd.Index(fit.forest.classes_).get_indexer(y).astype(np.int32)
-        if y.min() < 0:  # kernels trust their input
-            raise ValueError("The table changed during the fit: it has a new class.")
-    return Part(X, y, None if part.weights is None else part.weights[rows])
+    return Part(X, part.y[rows], None if part.weights is None else part.weights[rows])
 
 
 def _grow(payload: Payload, seeds: list[int], fingerprints: bool, *pieces: Part | None) -> Payload:
     """Trees on one shard, and the fingerprints by which its rows can be recognised."""
     fit: _ShardedFit = payload.content
     forest = copy.copy(fit.forest)
-    X, y, weights = (
-        None if each[0] is None else np.concatenate(each) for each in zip(*filter(None, pieces), strict=True)
-    )
-    assert X is not None and y is not None
+    X, y, weights, *_ = joined_parts(list(filter(None, pieces)))
     targets = Targets.classes(y, forest.n_classes_) if is_classifier(forest) else forest.learn_targets(y)
     sampler = forest.learn_sampler(y, targets, check_weights(weights, len(y)))
     data, n_threads = Dataset(X, fit.inputs.n_levels, targets), get_worker().state.nthreads

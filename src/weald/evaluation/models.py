@@ -17,7 +17,7 @@ MODELS = {
     "boosted": ("boosting.estimators:BoostedTreesClassifier", "boosting.estimators:BoostedTreesRegressor"),
     "deep": ("cascade.estimators:DeepForestClassifier", "cascade.estimators:DeepForestRegressor"),
 }
-SHARDED_MODELS = ("forest", "extra-trees")  # the others need their table in memory
+SHARDED_MODELS = ("forest", "extra-trees")  # on a cluster, each tree sees a shard of the rows
 DECIDING_MODELS = ("weighted", "boosted", "deep")  # choose thresholds
 TEXT_MODELS = ("boosted", "deep")  # learn from the words of free text
 

@@ -40,6 +40,7 @@ def _columns(model: BaseEstimator) -> list[dict[str, Any]]:
             "kind": "ignored" if column.is_ignored else column.kind,
             "range": _range_of(column, ends),
             "unit": column.spelling.unit or None,
+            "has_words": column.has_words,
             "categories": list(column.levels) or None,
         }
         for name, column, ends in zip(names, columns, ranges.T, strict=True)
@@ -79,8 +80,8 @@ def model_facts(path: Path) -> dict[str, Any]:
 def _values(column: dict[str, Any]) -> str:
     if labels := column["categories"]:
         return f"{len(labels):,}: {listed(labels)}"
-    ends = [each if isinstance(each, str) else f"{each:,.10g}" for each in column["range"] or ()]
-    return " to ".join(ends) + (f" (written in {column['unit']})" if column["unit"] else "")
+    ends = [each if isinstance(each, str) else f"{each:.10g}" for each in column["range"] or ()]
+    return " to ".join(ends) + {None: "", "%": " (1 is 100%)"}.get(column["unit"], f" {column['unit']}")
 
 
 def model_text(facts: dict[str, Any]) -> str:
@@ -110,13 +111,23 @@ def model_text(facts: dict[str, Any]) -> str:
         f"{facts['bytes'] / 1e6:,.2f} MB in format {facts['format']}, written by weald {facts['version']}."
     )
     if columns:
-        rows = [(each["name"], each["kind"], _values(each)) for each in columns[:_MOST_COLUMNS]]
-        note = f"These are the first of {len(columns):,}; --json has all." if len(rows) < len(columns) else ""
+        rows = [
+            (each["name"], each["kind"] + ", words" * each["has_words"], _values(each))
+            for each in columns[:_MOST_COLUMNS]
+        ]
+        note = "--json has all columns and labels."
         sections.append(
             Section("Columns", note, pd.DataFrame(rows, columns=["Name", "Kind", "In training"]), labels=3)
         )
     if facts["members"]:
         board = pd.DataFrame(facts["members"])
         cells = board.assign(score=board["score"].map(number), weight=board["weight"].map("{:.0%}".format))
-        sections.append(Section("Members", "", cells.rename(columns=str.capitalize), labels=2))
+        sections.append(
+            Section(
+                "Members",
+                "Scores are held-out accuracy, or R².",
+                cells.rename(columns=str.capitalize),
+                labels=2,
+            )
+        )
     return "\n\n".join([as_text([], lines), *(as_text([each], []).rstrip() for each in sections)])

@@ -186,7 +186,7 @@ class WeightedForestClassifier(ValidatedClassifier, saved_as="weighted_forest_cl
         is_fitted = forest.__sklearn_is_fitted__()
         data, ties = self._read_table(forest, X, y, sample_weight, groups, time)
         ties.warn()
-        self._goal(data)
+        self.goal(data)
         if is_fitted:
             voting = forests.adopt_voting_forest(forest, data, self.votes, self.n_jobs)
         else:
@@ -206,7 +206,7 @@ class WeightedForestClassifier(ValidatedClassifier, saved_as="weighted_forest_cl
         if self.oob_score:
             self._score_out_of_bag(voting, rows, held_out)
         later = None if is_fitted else self._predict_later_rows(data, random)
-        self._validate(data, ties, later or (HeldOutRows(data.take(rows), held_out) if len(rows) else None))
+        self.validate(data, ties, later or (HeldOutRows(data.take(rows), held_out) if len(rows) else None))
         return self
 
     def _check_parameters(self) -> None:
@@ -256,7 +256,7 @@ class WeightedForestClassifier(ValidatedClassifier, saved_as="weighted_forest_cl
             groups, time = (False if each is None else each for each in (groups, time))
             ties = find_ties(X, table, self._columns(table), targets, groups, time, looks_for_copies=False)
         weights = check_weights(sample_weight, len(labels))
-        return self._weighted_dataset(table, self.classes_[labels], targets, weights, ties), ties
+        return self.weighted_dataset(table, self.classes_[labels], targets, weights, ties), ties
 
     def _grow(self, forest: ForestClassifier, data: Dataset, random: RandomState) -> forests.VotingForest:
         forest.copy_columns_from(self)

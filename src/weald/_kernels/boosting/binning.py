@@ -24,4 +24,6 @@ def fill_bins(
                 value = float(table[row * row_step + column * column_step])
                 first = LANES * bit_count(bits(lasts < value))
                 place = first + bit_count(bits(load(edges, first) < value)) if value == value else size - 1
-                bins.by_row[row * n_columns + column] = bins.by_column[column * bins.n_rows + row] = place
+                bins.by_row[row * n_columns + column] = place
+                if len(bins.by_column):
+                    bins.by_column[column * bins.n_rows + row] = place

@@ -8,6 +8,8 @@ from weald._kernels.toolkit.scalars import greater, lesser, widen
 from weald._kernels.toolkit.spans import Record, Span, window
 from weald._kernels.toolkit.threads import Team, wait_for_team
 
+ALMOST = 1 - 1e-12  # so that rounding does not push a quantile past a row that just reaches it
+
 
 @part
 def _move_to_front(
@@ -43,19 +45,20 @@ def weighted_quantile(values: Span, weights: Span, wanted: float) -> float:
 
 @part
 def _leaf_quantile(loss: LossState, booster: Booster, node: int, first: int) -> float:
+    """Rows weigh their packed Hessians, whose sums are exact in any order."""
     at, total = first, 0.0
     for shard in range(len(booster.shard_sums)):
         extent = extent_of(booster, shard, node)
         for i in range(widen(extent.start), widen(extent.end)):
             row = booster.partition[i]
             booster.residuals[at] = loss.targets[row] - booster.raw[row]
-            booster.residual_weights[at] = booster.weights[row]
-            at, total = at + 1, total + booster.weights[row]
+            booster.residual_weights[at] = weight = booster.packed[row] & LOW_HALF
+            at, total = at + 1, total + weight
     values, weights = (
         window(booster.residuals, first, at - first),
         window(booster.residual_weights, first, at - first),
     )
-    return weighted_quantile(values, weights, loss.parameter * total)
+    return weighted_quantile(values, weights, loss.parameter * total * ALMOST)
 
 
 @part
@@ -87,6 +90,11 @@ def refit_leaves(
                 booster.refitted[node] = _leaf_quantile(loss, booster, node, first)
             first, n_leaves = first + count_rows(booster, node), n_leaves + 1
     wait_for_team(team)
+    take_refitted_steps(parameters, booster, splits)
+
+
+@part
+def take_refitted_steps(parameters: BoostingParameters, booster: Booster, splits: Span) -> None:
     for node in range(len(splits) - 1, -1, -1):
         split = splits[node]
         split.step = booster.refitted[node]

@@ -6,11 +6,12 @@ Every thread of a team runs all of this, on its own rows and columns, and they m
 from weald._kernels.boosting.losses import QUANTILE, LossState
 from weald._kernels.boosting.refitting import bound_children, refit_leaves
 from weald._kernels.boosting.rows import (
+    add_histogram,
     add_step,
     column_total,
     count_rows,
+    derived_seed,
     draw_bag,
-    fill_histogram,
     own_shards,
     pack_gradients,
     partition_node,
@@ -39,7 +40,7 @@ from weald._kernels.toolkit.threads import Team, wait_for_team
 
 
 @part
-def _choose_units(booster: Booster, units: Span) -> None:
+def choose_units(booster: Booster, units: Span) -> None:
     gradients, hessians = 1e-100, 1e-6
     for shard in range(len(booster.shard_sums)):
         gradients += booster.shard_sums[shard].gradients
@@ -55,11 +56,12 @@ def _open(parameters: BoostingParameters, units: Span, split: Record, total: int
 
 
 @part
-def _split(parameters: BoostingParameters, workspace: Workspace, split: Record, n_nodes: int) -> None:
+def split_node(parameters: BoostingParameters, workspace: Workspace, split: Record, n_nodes: int) -> None:
     left, right = workspace.splits[n_nodes], workspace.splits[n_nodes + 1]
     _open(parameters, workspace.units, left, split.left_total, split.depth + 1)
     _open(parameters, workspace.units, right, split.total - split.left_total, split.depth + 1)
     bound_children(parameters, split, left, right)
+    left.seed, right.seed = derived_seed(split.seed, 1), derived_seed(split.seed, 2)
     split.left, split.gain = n_nodes, 0.0
 
 
@@ -79,7 +81,9 @@ def _grow(
     while True:
         slots[summed] = n_nodes >> 1
         cells = histogram_of(bins, booster, team.member, summed)
-        fill_histogram(bins, booster, team, summed, cells)
+        for i in range(0, len(cells), LANES):
+            store(cells, i, 0)
+        add_histogram(bins, booster, team, summed, cells)
         if summed:
             rest = histogram_of(bins, booster, team.member, 2 * n_nodes - 3 - summed)
             for i in range(0, len(rest), LANES):
@@ -88,7 +92,7 @@ def _grow(
             booster.totals[team.member] = column_total(bins, cells, 0)
         wait_for_team(team)
         if not summed:
-            _open_root(parameters, loss, booster, workspace)
+            open_root(parameters, loss, booster, workspace)
             order_categories(bins, booster, workspace, team)
         for node in range(n_searched, n_nodes):
             best = booster.candidates[2 * team.member + node - n_searched]
@@ -101,7 +105,7 @@ def _grow(
             chosen = where(splits[node].gain > splits[chosen].gain, node, chosen)
         if splits[chosen].gain <= 0:
             return n_nodes
-        _split(parameters, workspace, splits[chosen], n_nodes)
+        split_node(parameters, workspace, splits[chosen], n_nodes)
         right_is_smaller = partition_node(bins, booster, workspace, team, chosen)
         summed, slots[n_nodes + 1 - right_is_smaller] = n_nodes + right_is_smaller, slots[chosen]
         n_searched, n_nodes = n_nodes, n_nodes + 2
@@ -111,7 +115,7 @@ def _grow(
 
 
 @part
-def _open_root(
+def open_root(
     parameters: BoostingParameters, loss: LossState, booster: Booster, workspace: Workspace
 ) -> None:
     root, total = workspace.splits[0], 0
@@ -123,7 +127,7 @@ def _open_root(
 
 
 @part
-def _write_tree(
+def write_tree(
     bins: Bins,
     parameters: BoostingParameters,
     booster: Booster,
@@ -183,10 +187,11 @@ def boost(
         if output == 0 and team.member == 0:
             for i in range(len(booster.shard_losses)):
                 grown.losses[tree // n_outputs * N_PARTS + i % N_PARTS] += booster.shard_losses[i]
-        _choose_units(booster, workspace.units)
+        choose_units(booster, workspace.units)
         for shard in own_shards(booster, team):
             pack_gradients(loss, booster, workspace.units, shard, output)
             draw_bag(bins, booster, workspace.spare, shard, parameters.subsample, seed)
+        splits[0].seed = seed
         n_nodes = _grow(bins, parameters, loss, booster, workspace, team)
         if loss.kind == QUANTILE:
             refit_leaves(loss, parameters, booster, window(splits, 0, n_nodes), team)
@@ -197,4 +202,4 @@ def boost(
                     add_step(booster, raw, shard, node, parameters.learning_rate * splits[node].step)
         if team.member == 0:
             grown.sizes[tree] = n_nodes
-            _write_tree(bins, parameters, booster, workspace, grown, tree)
+            write_tree(bins, parameters, booster, workspace, grown, tree)

@@ -69,6 +69,12 @@ def pack_gradients(loss: LossState, booster: Booster, units: Span, shard: int, o
 
 
 @part
+def derived_seed(seed: int, number: int) -> int:
+    mixed = (seed + number) * 6364136223846793005
+    return (mixed ^ (mixed >> 29)) * 6364136223846793005
+
+
+@part
 def draw_bag(bins: Bins, booster: Booster, spare: Span, shard: int, subsample: float, seed: int) -> None:
     """A row's lot is a hash of its number and the tree's seed."""
     first, last = _bounds(booster, shard)
@@ -79,8 +85,7 @@ def draw_bag(bins: Bins, booster: Booster, spare: Span, shard: int, subsample: f
             booster.partition[row] = row
         middle = last
     for row in range(middle, last):
-        mixed = (seed + row) * 6364136223846793005
-        lot = (((mixed ^ (mixed >> 29)) * 6364136223846793005) >> HALF) & (2**31 - 1)
+        lot = (derived_seed(seed, row) >> HALF) & (2**31 - 1)
         drawn = (lot < limit) & (booster.weights[row] > 0)
         booster.partition[middle] = spare[n_rest] = row
         middle, n_rest = middle + drawn, n_rest + 1 - drawn
@@ -170,9 +175,8 @@ def column_total(bins: Bins, cells: Span, column: int) -> int:
 
 
 @part
-def fill_histogram(bins: Bins, booster: Booster, team: Team, node: int, cells: Span) -> None:
-    for i in range(0, len(cells), LANES):
-        store(cells, i, 0)
+def add_histogram(bins: Bins, booster: Booster, team: Team, node: int, cells: Span) -> None:
+    """A sparse table needs the cells zeroed."""
     everything = 0
     for shard in own_shards(booster, team):
         extent = extent_of(booster, shard, node)
@@ -205,6 +209,12 @@ def _partition(bins: Bins, rows: Span, workspace: Workspace, column: int) -> int
         for i in range(len(rows)):
             rows[n_left] = spare[i - n_left] = row = rows[i]
             n_left += goes_left[_sparse_place(bins, row, column)]
+    elif not len(bins.by_column):
+        n_columns = len(bins.n_bins)
+        for i in range(len(rows)):
+            prefetch(bins.by_row, rows[lesser(i + _AHEAD, len(rows) - 1)] * n_columns + column)
+            rows[n_left] = spare[i - n_left] = row = rows[i]
+            n_left += goes_left[bins.by_row[row * n_columns + column]]
     else:
         places = window(bins.by_column, column * bins.n_rows, bins.n_rows)
         for i in range(len(rows)):

@@ -156,7 +156,8 @@ def find_split(
     best: Record,
 ) -> None:
     """The best among this thread's columns. If none helps, its gain is that of the unsplit node."""
-    split, stream, n_columns = workspace.splits[node], workspace.stream, len(bins.n_bins)
+    split, stream, n_columns = workspace.splits[node], window(workspace.stream, 1, 1), len(bins.n_bins)
+    stream[0] = split.seed
     limits = _limits(parameters, workspace.units, split, count_rows(booster, node))
     gradient, hessian = float(split.total >> HALF), (split.total & LOW_HALF) + limits.l2
     best.gain, best.unsplit, best.total = 0.0, 0.0, split.total

@@ -28,6 +28,10 @@ SPLIT = np.dtype(
         ("lower", "f8"),  # the node's step stays within these
         ("upper", "f8"),
         ("step", "f8"),
+        (
+            "seed",
+            "i8",
+        ),  # of its draw of columns. It follows from the path, in whatever order nodes are searched.
         ("depth", "i4"),
         ("column", "i4"),
         ("place", "i4"),  # bins up to this place in the tree's order go left
@@ -46,7 +50,7 @@ class Bins(NamedTuple):
 
     n_rows: int
     by_row: Span  # rows x columns: places among the column's cells, uint8. Empty for a sparse table
-    by_column: Span  # columns x rows: the same
+    by_column: Span  # columns x rows: the same, to part rows sooner. It may be empty
     row_starts: Span  # of a sparse table's rows in the next; else empty
     stored_cells: Span  # of its stored values, in order
     zero_cells: Span  # by column: the cell of all the others
@@ -105,7 +109,7 @@ class Workspace(NamedTuple):
     merged: Span
     ordered: Span
     units: Span  # of a gradient and of a Hessian
-    stream: Span  # one int64
+    stream: Span  # two int64: of the trees' seeds, and of one node's draws
 
 
 class GrownTrees(NamedTuple):

@@ -39,11 +39,9 @@ def _check_exportable(model: BaseEstimator) -> None:
         )
     check_is_fitted(model)
     kind = "Classifier" if is_classifier(model) else "Regressor"
-    if not isinstance(ensemble := getattr(model, "ensemble_", None), TreeEnsemble) or hasattr(
-        model, "cross_fit"
-    ):
+    if not isinstance(ensemble := getattr(model, "ensemble_", None), TreeEnsemble):
         raise ValueError(
-            f"This {type(model).__name__} is more than one ensemble of trees, so it cannot be exported. "
+            f"This {type(model).__name__} has other members than trees, so it cannot be exported. "
             f"The nearest model that can is BoostedTrees{kind} (--model boosted)."
         )
     if kind == "Classifier" and getattr(model, "n_outputs_", 1) > 1:

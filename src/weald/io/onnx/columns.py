@@ -1,6 +1,6 @@
 """From a graph's inputs to the float32 columns that a model's trees read."""
 
-from dataclasses import astuple
+import re
 
 import numpy as np
 
@@ -8,13 +8,13 @@ from weald._columns.column import DATE, DURATION, EMPTY, TEXT, Column
 from weald._columns.features.means import TargetMeans
 from weald._columns.features.ratios import Ratios
 from weald._columns.inputs import Inputs
-from weald._engine.buffers import LARGEST_FLOAT32
 from weald._engine.table import key_floats
 from weald._kernels.features import CODE_BITS, MOST_VALUES
 from weald.boosting.training import BoostedModel
 from weald.io.onnx.dates import Date, calendar_features, read_date, seconds_in_utc
 from weald.io.onnx.graph import Graph, Value
 
+_WHOLE_EDGE = re.compile(r"(?<=^[(\[])-?\d+(?=, )|(?<=, )-?\d+(?=[)\]]$)")  # of an interval
 _NAN = np.float32(np.nan)
 _RATIO_OPERATORS = ("Div", "Sub", "Mul")
 
@@ -36,27 +36,33 @@ def _codes(graph: Graph, cells: Value, keys: np.ndarray) -> Value:
     return graph.rows_of(codes[:, None], graph.look_up(cells, keys, len(keys)))
 
 
+def _text_codes(graph: Graph, cells: Value, column: Column) -> Value:
+    """A model keeps its labels tidied, so the graph also knows their usual other spellings."""
+    codes = {str(level): float(code) for code, level in enumerate(column.levels)}
+    for label in [each for each in column.levels if isinstance(each, str)]:
+        cases = label, label.lower(), label.upper(), label.title(), _WHOLE_EDGE.sub(r"\g<0>.0", label)
+        for text in (*cases, f" {label}", f"{label} ", f" {label} "):
+            codes.setdefault(text, column.respelled_code(text, text))
+    places = graph.look_up(cells, np.array(list(codes), object), len(codes))
+    return graph.rows_of(np.array([*codes.values(), np.nan], np.float32)[:, None], places)
+
+
 def _ticks_a_second(column: Column) -> float:
     return float(np.timedelta64(1, "s") / np.timedelta64(1, column.tick))  # type: ignore[call-overload]
 
 
 def table_columns(graph: Graph, columns: list[Column], inputs: Inputs) -> list[Value]:
     """The user's, and then the calendar's."""
-    table, dates = [], dict[int, Date]()
-    scaling = {}
-    if inputs.scaling is not None:
-        scaling = {
-            at: terms for at, *terms in zip(*(each.tolist() for each in astuple(inputs.scaling)), strict=True)
-        }
+    table: list[Value] = []
+    dates: dict[int, Date] = {}
+    scaling = inputs.scaling
+    scaled = {} if scaling is None else {at: place for place, at in enumerate(scaling.columns.tolist())}
     for at, column in enumerate(columns):
         value = graph.input(column.name, str if (is_text := _is_text(column)) else np.float32)
-        if column.levels:
-            keys = (
-                np.array(list(map(str, column.levels)), object)
-                if is_text
-                else np.array(column.levels, np.float32)
-            )
-            value = _codes(graph, value, keys)
+        if column.levels and is_text:
+            value = _text_codes(graph, value, column)
+        elif column.levels:
+            value = _codes(graph, value, np.array(column.levels, np.float32))
         elif column.kind in (EMPTY, TEXT):
             value = graph.apply("Expand", _NAN, graph.apply("Shape", value))
         elif column.kind == DATE:
@@ -64,16 +70,9 @@ def table_columns(graph: Graph, columns: list[Column], inputs: Inputs) -> list[V
             value = graph.apply("Mul", seconds_in_utc(graph, dates[at], column), _ticks_a_second(column))
         elif column.kind == DURATION:
             value = graph.apply("Mul", graph.cast(value, np.float64), _ticks_a_second(column))
-        if at in scaling:
-            value = graph.apply(
-                "Mul", graph.apply("Sub", graph.cast(value, np.float64), scaling[at][0]), scaling[at][1]
-            )
-            value = graph.apply(
-                "Where", graph.apply("Greater", value, LARGEST_FLOAT32), LARGEST_FLOAT32, value
-            )
-        table.append(
-            graph.cast(value, np.float32) if at in scaling or column.kind in (DATE, DURATION) else value
-        )
+        if scaling is not None and at in scaled:
+            shifted = graph.apply("Sub", graph.cast(value, np.float64), scaling.shifts[scaled[at]])
+            value = graph.apply("Mul", shifted, scaling.scales[scaled[at]])
     return table + (calendar_features(graph, inputs.calendar, dates) if inputs.calendar else [])
 
 

@@ -11,7 +11,7 @@ from weald._columns.features.calendar import PARTS, Calendar
 from weald.io.onnx.graph import Graph, Value
 
 _DAY = 86_400.0
-_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?%s)?"
+_ISO = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?%s)?"
 _FIRST_DAY, _LAST_DAY = np.datetime64("1950-01-01"), np.datetime64("2100-01-01")  # of the zones' rules
 
 
@@ -61,7 +61,9 @@ def read_date(graph: Graph, text: Value, column: Column) -> Date:
         graph.columns(halves, 1, 2),
     )
     halves = _pieces(graph, joined, "T", "T0", 2)
-    date = graph.cast(_pieces(graph, graph.columns(halves, 0, 1), "-", "-0", 3), np.float64)
+    date = graph.cast(
+        _pieces(graph, graph.columns(halves, 0, 1), "-", "-0", 3), np.float64, f"ISO date in {column.name!r}"
+    )
     time = graph.cast(_pieces(graph, graph.columns(halves, 1, 2), ":", ":0:0", 3), np.float64)
     date, time = (apply("Where", is_empty, np.nan, each) for each in (date, time))
     year, month, day, hour, minute, second = (

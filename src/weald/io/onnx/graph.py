@@ -57,18 +57,22 @@ class Graph:
         )
         return name
 
-    def apply(self, operator: str, *inputs: Any, n_outputs: int = 1, **attributes: Any) -> Value:
+    def apply(
+        self, operator: str, *inputs: Any, n_outputs: int = 1, name: str = "", **attributes: Any
+    ) -> Value:
         """Its first output. An input that is no `Value` becomes a constant."""
         names = [each if type(each) is Value else self.constant(each) for each in inputs]
         node = self._graph.node.add(
             op_type=operator, input=names, output=[self._new_name() for _ in range(n_outputs)]
         )
+        node.name = name
         node.domain = "ai.onnx.ml" if operator in _ML_OPERATORS else ""
-        node.attribute.extend(_attribute(name, value) for name, value in attributes.items())
+        node.attribute.extend(_attribute(key, value) for key, value in attributes.items())
         return node.output[0]
 
-    def cast(self, value: Value, dtype: Any) -> Value:
-        return self.apply("Cast", value, to=_element_type(dtype))
+    def cast(self, value: Value, dtype: Any, name: str = "") -> Value:
+        """A runtime shows the name if the cast fails."""
+        return self.apply("Cast", value, name=name, to=_element_type(dtype))
 
     def columns(self, table: Value, first: int, last: int) -> Value:
         return self.apply("Slice", table, *np.array([[first], [last], [1]], np.int64))

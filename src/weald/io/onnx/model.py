@@ -11,7 +11,6 @@ from weald._base.calibration import Calibration
 from weald._base.ensemble import TreeEnsemble
 from weald._columns.schema import Schema
 from weald._kernels.probabilities import FLOOR
-from weald.boosting.intervals import IntervalRegressor
 from weald.boosting.training import BoostedModel
 from weald.forest.importance import column_names
 from weald.io.onnx.columns import boosters_columns, table_columns
@@ -26,7 +25,7 @@ def model_graph(model: BaseEstimator) -> ModelProto:
     outputs = ["label", "probabilities"] if is_classifier(model) else ["prediction"]
     if clashes := [name for name, count in Counter([*names, *outputs, ""]).items() if count > 1]:
         raise ValueError(
-            f"In ONNX, a column cannot be named {clashes[0]!r} beside the other inputs and outputs."
+            f"A graph has another use for the name {clashes[0]!r}. Rename that column, and fit again."
         )
     columns = (model.inputs_.schema or Schema.of_numbers(names)).columns
     graph = Graph(names)
@@ -75,14 +74,14 @@ def _classify(graph: Graph, proba: Value, model: BaseEstimator) -> None:
     merits, classes = proba, model.classes_
     if (decision := getattr(model, "decision_", None)) is not None:
         merits = graph.apply("MatMul", proba, decision.merits(np.eye(len(classes))))
-    kind = _LABEL_TYPES.get(classes.dtype.kind, str)
+    kind = np.uint64 if classes.dtype == np.uint64 else _LABEL_TYPES.get(classes.dtype.kind, str)
     labels = graph.apply("Gather", classes.astype(kind), graph.apply("ArgMax", merits, axis=1, keepdims=0))
     graph.output("label", labels, kind)
     graph.output("probabilities", graph.cast(proba, np.float32), np.float32, len(classes))
 
 
 def _regress(graph: Graph, predictions: Value, model: BaseEstimator) -> None:
-    if isinstance(model, IntervalRegressor) and np.all(model.never_negative_):
+    if getattr(model, "never_negative_", False):
         predictions = graph.apply("Max", predictions, 0.0)
     predictions, width = (
         graph.cast(predictions, np.float32),
