@@ -7,6 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from numpy.testing import assert_array_equal
 
 import weald
@@ -84,6 +85,15 @@ def test_a_number_of_rounds_gives_the_local_bits(client, rows, loss, options, is
     assert_same(on_partitions(model, table, client, 7 if is_weighted else 2, **weights), local, X)
     assert_array_equal(model.inputs_.ranges, local.inputs_.ranges)
     assert_array_equal(model.row_fingerprints_.lowest, local.row_fingerprints_.lowest)
+
+
+@pytest.mark.parametrize("n_workers", [1, 3])
+def test_the_number_of_workers_changes_no_bit(rows, n_workers):
+    table, model = rows.rename(columns={"amount": "y"}), weald.BoostedTreesRegressor(**FIXED)
+    options = {"n_workers": n_workers, "threads_per_worker": 1, "processes": False}
+    with weald.dask.local_cluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+        for each, n_partitions in ((table, 2), (table.sort_values("y"), 7)):
+            assert_same(on_partitions(model, each, client, n_partitions), *local_twin(model, each))
 
 
 @pytest.mark.parametrize("ties", [{}, {"groups": "farm"}, {"time": "sown", "sample_weight": "weight"}])

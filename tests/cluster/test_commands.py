@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import weald
+from weald.boosting import stages
 from weald.dask import folders
 from weald.io.tables import parquet
 from weald.io.tables.reading import read_row_groups, split_table
@@ -44,7 +45,7 @@ def test_a_folder_that_fits_gives_the_local_results(weald_run, folder, on_cluste
     fit = f"fit plants {columns} --set n_estimators=5 --set oob_score=False --json"
     local = weald_run(f"{fit} --model forest -o local.weald").facts
     monkeypatch.setattr(folders, "_SAMPLE_CELLS", 20_000)
-    facts = weald_run(f"{fit} -o m.weald {on_cluster}").facts
+    facts = weald_run(f"{fit} --model forest -o m.weald {on_cluster}").facts
     assert facts.pop("rows_per_tree") == facts["rows"] == 4950
     assert facts["left_out_columns"]["line"] == "identifier"
     assert facts | {"output": "", "fit_seconds": 0} == local | {"output": "", "fit_seconds": 0}
@@ -52,11 +53,22 @@ def test_a_folder_that_fits_gives_the_local_results(weald_run, folder, on_cluste
     assert weald_run(f"predict m.weald {options} {on_cluster}") == weald_run(f"predict local.weald {options}")
 
 
+@pytest.mark.parametrize("beside", ["", "--group plot --weight count", "--time sown"])
+@pytest.mark.parametrize("large_rows", [400_000, 4000], ids=["whole", "in blocks"])
+def test_a_folder_is_boosted_as_it_is_locally(weald_run, folder, on_cluster, beside, large_rows, monkeypatch):
+    monkeypatch.setattr(stages, "LARGE_ROWS", large_rows)
+    fit = f"fit plants -t amount --ignore kind {beside} --set made_features=False --set learning_rate=0.5 --json"
+    local = weald_run(f"{fit} --model boosted -o local.weald").facts
+    facts = weald_run(f"{fit} -o m.weald {on_cluster}").facts
+    assert facts | {"output": "", "fit_seconds": 0} == local | {"output": "", "fit_seconds": 0}
+    assert weald_run("predict m.weald plants") == weald_run("predict local.weald plants")
+
+
 def test_shards_are_reported_and_give_no_score(weald_run, folder, on_cluster):
     fit = f"fit plants -t kind -o m.weald --set n_estimators=5 {on_cluster}"
     printed = weald_run(f"{fit} --rows-per-tree 1000").out
     assert "a random 990 rows" in printed and "Out-of-bag" not in printed
-    weald_run(f"{fit} --set oob_score=True").refused("oob_score needs the table in memory")
+    weald_run(f"{fit} --model forest --set oob_score=True").refused("oob_score needs the table in memory")
     weald_run(f"{fit} --model deep --rows-per-tree 9").refused("--rows-per-tree needs")
 
 

@@ -19,6 +19,7 @@ from weald._saving import Field, Saveable, require
 _NARROW_STEPS = 1000
 _SCALED_SIZE = 2.0**12
 _PROBE_ROWS = 64
+_CELLS_TOGETHER = 2048
 _SMALLEST = float(np.finfo(np.float32).tiny)
 
 
@@ -97,6 +98,13 @@ def column_extremes(X: Any) -> Array:
     """2 x columns: the least and the greatest, whatever is missing."""
     if sparse.issparse(X):
         return np.array([X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()], np.float64)
+    if X.flags.c_contiguous and X.size > _CELLS_TOGETHER > 2 * X.shape[1]:
+        n_together = _CELLS_TOGETHER // X.shape[1]  # NumPy is slow along short rows
+        whole = len(X) // n_together * n_together
+        long_rows, rest = X[:whole].reshape(-1, n_together * X.shape[1]), X[whole:]
+        X = np.vstack(
+            [*(each.reduce(long_rows).reshape(n_together, -1) for each in (np.fmin, np.fmax)), rest]
+        )
     return np.array([np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)], np.float64)
 
 

@@ -1,6 +1,7 @@
 """Blocks of rows that stay on the workers, as Dask actors, and are made again when a worker is lost."""
 
 import copy
+import pickle
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -23,10 +24,10 @@ class _Holder(NamedTuple):
     future: Future
     actor: Actor
 
-    def start(self, method: str, arguments: tuple[Any, ...]) -> Any:
+    def start(self, question: bytes) -> Any:
         """None if the worker is lost."""
         try:
-            return getattr(self.actor, method)(*arguments)
+            return self.actor.answer(question)
         except RuntimeError:
             return None
 
@@ -34,7 +35,7 @@ class _Holder(NamedTuple):
         """None if the worker is lost. Dask would wait for another one to have made the blocks again."""
         while call is not None and self.future.status == "finished":
             try:
-                return call.result(_PATIENCE)
+                return pickle.loads(call.result(_PATIENCE))
             except TimeoutError:
                 continue
             except OSError:
@@ -42,8 +43,14 @@ class _Holder(NamedTuple):
         return None
 
 
-def _hold(*blocks: Block) -> Blocks:
-    return Blocks(blocks, get_worker().state.nthreads)
+class _BlocksActor:
+    def __init__(self, *blocks: Block) -> None:
+        self._blocks = Blocks(blocks, get_worker().state.nthreads)
+
+    def answer(self, question: bytes) -> bytes:
+        """Dask would take longer to look through the small arrays than to send them."""
+        method, arguments = pickle.loads(question)
+        return pickle.dumps(getattr(self._blocks, method)(*arguments), pickle.HIGHEST_PROTOCOL)
 
 
 class HeldBlocks:
@@ -82,7 +89,7 @@ class HeldBlocks:
         options = {"actor": True, "allow_other_workers": True}
         futures = [
             self._client.submit(
-                _hold, *map(blocks.pop, own), key=new_key("blocks"), workers=[address], **options
+                _BlocksActor, *map(blocks.pop, own), key=new_key("blocks"), workers=[address], **options
             )
             for address, own in by_worker.items()
         ]
@@ -97,7 +104,8 @@ class HeldBlocks:
             raise
 
     def ask(self, method: str, *arguments: Any) -> list[Any]:
-        calls = [each.start(method, arguments) for each in self._holders]
+        question = pickle.dumps((method, arguments))
+        calls = [each.start(question) for each in self._holders]
         answers = [each.answer(call) for each, call in zip(self._holders, calls, strict=True)]
         lost = [place for place, answer in enumerate(answers) if answer is None]
         if not lost:

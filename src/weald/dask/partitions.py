@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator, is_classifier
 
 from weald._columns.inference import as_frame, declared_columns
 from weald._columns.inputs import MAX_CLASSES, check_target, without_nullable_dtypes
-from weald._columns.scaling import are_narrow
+from weald._columns.scaling import are_narrow, column_extremes
 from weald._engine.buffers import Array
 from weald.dask.cluster import Payload, new_key, place
 
@@ -125,7 +125,14 @@ def _summarise_part(part: Part, payload: Payload) -> TableSummary:
         return TableSummary([0], [], np.empty(0, bool), part.y, is_frame, np.empty(0, np.int64))
     frame, y = as_frame(part.X), check_target(model, part.y, part.X)
     declared = declared_columns(frame, model.categorical_features, named=is_frame)
-    columns = [_representatives(frame.iloc[:, i], each) for i, each in enumerate(declared)]
+    ends = {}
+    if not is_frame and part.X.dtype.kind == "f":  # one pass along the rows, in place of two for each column
+        extremes = column_extremes(part.X).astype(part.X.dtype)
+        are_wide = ~(are_narrow(*extremes) | np.isnan(extremes[0]) | declared)
+        ends = {at: pd.Series(extremes[:, at], name=at) for at in np.flatnonzero(are_wide).tolist()}
+    columns = [
+        ends[i] if i in ends else _representatives(frame.iloc[:, i], each) for i, each in enumerate(declared)
+    ]
     labels, counts = _distinct(y if is_classifier(model) else y[:1])
     return TableSummary([len(y)], columns, declared, labels, is_frame, counts)
 
