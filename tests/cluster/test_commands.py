@@ -57,7 +57,8 @@ def test_a_folder_that_fits_gives_the_local_results(weald_run, folder, on_cluste
 @pytest.mark.parametrize("large_rows", [400_000, 4000], ids=["whole", "in blocks"])
 def test_a_folder_is_boosted_as_it_is_locally(weald_run, folder, on_cluster, beside, large_rows, monkeypatch):
     monkeypatch.setattr(stages, "LARGE_ROWS", large_rows)
-    fit = f"fit plants -t amount --ignore kind {beside} --set made_features=False --set learning_rate=0.5 --json"
+    settings = "--set made_features=False --set learning_rate=0.5"
+    fit = f"fit plants -t amount --ignore kind {beside} {settings} --json"
     local = weald_run(f"{fit} --model boosted -o local.weald").facts
     facts = weald_run(f"{fit} -o m.weald {on_cluster}").facts
     assert facts | {"output": "", "fit_seconds": 0} == local | {"output": "", "fit_seconds": 0}

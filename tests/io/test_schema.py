@@ -70,6 +70,20 @@ def test_every_kind_of_model_is_written_in_documented_names_alone(path):
         assert "attributes" not in part
 
 
+def test_the_kept_file_of_format_2_has_every_type_and_still_gives_its_answers():
+    kept = format_1.PATH.with_name("format-2.weald")
+    version, header, _ = read_header(kept)
+    assert version == 2 and {part["type"] for part in header["parts"]} == set(documented_fields())
+    for case in load_with_notes(kept)[1]["cases"]:
+        rows = case["rows"] or format_1.rows_for(case["model"])
+        for method, expected in case["answers"].items():
+            answer = getattr(case["model"], method)(rows)
+            if expected.dtype.kind == "f":  # a network's float32 sums may differ between machines
+                np.testing.assert_allclose(answer, expected, rtol=1e-5)
+            else:
+                np.testing.assert_array_equal(answer, expected)
+
+
 def test_models_of_format_1_keep_their_bits_when_saved_again(path):
     old = load_with_notes(format_1.PATH)[1]["models"]
     weald.save(old[0], path, notes={"models": old})

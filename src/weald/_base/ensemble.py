@@ -17,7 +17,8 @@ from weald._engine.predict import (
     used_columns_only,
     walk,
 )
-from weald._engine.tree_arrays import expand, split_gains
+from weald._engine.statistics import tree_importances
+from weald._engine.tree_arrays import split_gains
 from weald._engine.trees import Trees
 from weald._kernels.probabilities import to_probabilities
 from weald._kernels.sinks import WeightedSums, weigh_few
@@ -144,8 +145,8 @@ class TreeEnsemble(Saveable, saved_as="tree_ensemble"):
     def feature_importances(self) -> Array:
         """The mean over a forest's trees of each column's part in their decrease of impurity."""
         trees = self.trees
-        each = [expand(tree).importances(trees.n_features) for tree in trees if len(tree.nodes) > 1]
-        if not each:
+        each = tree_importances(trees)[np.diff(trees.node_starts) > 1]
+        if not len(each):
             return np.zeros(trees.n_features)
         importances = np.mean(each, axis=0)
         return importances / importances.sum()

@@ -26,12 +26,14 @@ from weald._kernels.walk import (
     Forest,
     Sink,
     fill_dense,
-    fill_sparse,
     walk_block,
+    walk_sparse,
 )
 
 _KEYS_A_BLOCK = 2**18  # stays in the L2 cache beside a tree
 _MOST_ROWS_A_BLOCK = 2**14
+_SPARSE_BLOCKS_A_TASK = 32
+_CACHED_BYTES = 2**19
 _SAFE_SQUARES = 1e38
 _FEW_ROWS = 16
 _WALKS_A_THREAD = 2**15  # fewer do not repay starting one
@@ -55,35 +57,34 @@ class _Blocks:
     def stride(self) -> int:
         return int(self.copy_offset + 1 + self.X.shape[1])
 
-    def walk(self, sink: Sink, first: int) -> None:
-        X, forest, lists = self.X, self.forest, self.lists
-        n_rows, codes = min(self.n_rows, X.shape[0] - first), _NO_CODES
-        if isinstance(X, np.ndarray):
-            rows = X[first : first + n_rows]
-            self._fill(rows)
-            if len(forest.category_columns):
-                n_categories = np.diff(forest.category_starts) - 1
-                codes = flat(read_codes(rows[:, forest.category_columns], n_categories))
-        else:
+    def walk(self, sink: Sink, first: int, n_rows: int) -> None:
+        """Dense rows must fit one block."""
+        X, forest, codes = self.X, self.forest, _NO_CODES
+        if not isinstance(X, np.ndarray):
             row_starts = X.indptr[first : first + n_rows + 1].astype(np.int64)
             own = slice(row_starts[0], row_starts[-1])
             stored = row_starts - own.start, flat(X.indices[own], np.int32), flat(X.data[own], np.float32)
-            fill_sparse(*stored, self.keys, self.stride, False)
-        block = Block(
+            return walk_sparse(sink, forest, self._block(first, self.n_rows, codes), *stored)
+        rows = X[first : first + n_rows]
+        self._fill(rows)
+        if len(forest.category_columns):
+            n_categories = np.diff(forest.category_starts) - 1
+            codes = flat(read_codes(rows[:, forest.category_columns], n_categories))
+        walk_block(sink, forest, self._block(first, len(rows), codes))
+
+    def _block(self, first: int, n_rows: int, codes: Array) -> Block:
+        return Block(
             self.keys,
             first_row=first,
             n_rows=n_rows,
             stride=self.stride,
             has_missing=self.copy_offset > 0,
             row_mask=self.row_mask,
-            walkers=lists[0],
-            rows=lists[1],
-            leaves=lists[2],
+            walkers=self.lists[0],
+            rows=self.lists[1],
+            leaves=self.lists[2],
             codes=codes,
         )
-        walk_block(sink, forest, block)
-        if not isinstance(X, np.ndarray):
-            fill_sparse(*stored, self.keys, self.stride, True)
 
     def _fill(self, rows: Array) -> None:
         found = fill_dense(*strided(rows), len(rows), rows.shape[1], self.keys, self.copy_offset)
@@ -121,13 +122,15 @@ def walk(trees: Trees, X: Matrix, sink: Sink, n_jobs: int | None = None, row_mas
     most_rows = _rows_a_block(n_columns, isinstance(X, np.ndarray))
     n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
     size = -(-n_rows // max(n_blocks, 1))
+    n_together = 1 if isinstance(X, np.ndarray) else min(_SPARSE_BLOCKS_A_TASK, n_blocks // n_threads)
+    step = max(size * n_together, 1)
     idle: list[_Blocks] = []
 
     def walk_one(first: int) -> None:
         with reusing(idle, lambda: _Blocks(forest, X, size, row_mask.reshape(-1))) as blocks:
-            blocks.walk(sink, first)
+            blocks.walk(sink, first, step)
 
-    run_tasks(walk_one, range(0, n_rows, max(size, 1)), n_threads)
+    run_tasks(walk_one, range(0, n_rows, step), n_threads)
 
 
 def _walk_single_rows(forest: Forest, X: Array, sink: Sink) -> None:
@@ -143,11 +146,20 @@ def used_columns_only(trees: Trees, X: Matrix) -> tuple[Trees, Matrix]:
     columns, narrow = trees.narrowed
     if not isinstance(X, np.ndarray):
         return narrow, X[:, columns]
-    with np.errstate(all="ignore"):  # the other columns must be finite too; squares overflow long before
-        table = strided(X)[0]
-        if not table @ table < _SAFE_SQUARES:
+    if not X.flags.c_contiguous:
+        return (narrow, X[:, columns]) if _is_surely_finite(strided(X)[0]) else (trees, X)
+    used, step = np.empty((len(X), len(columns)), X.dtype), max(_CACHED_BYTES // (X.shape[1] * X.itemsize), 1)
+    for first in range(0, len(X), step):
+        if not _is_surely_finite((rows := X[first : first + step]).reshape(-1)):
             return trees, X
-    return narrow, X.take(columns, axis=1) if X.flags.c_contiguous else X[:, columns]
+        rows.take(columns, axis=1, out=used[first : first + step], mode="clip")
+    return narrow, used
+
+
+def _is_surely_finite(cells: Array) -> bool:
+    """As a float32. Squares overflow long before, and a dot product is the quickest way to read cells."""
+    with np.errstate(all="ignore"):
+        return bool(cells @ cells < _SAFE_SQUARES)
 
 
 def sum_values(trees: Trees, X: Matrix, n_jobs: int | None = None, row_mask: Array = EVERY_ROW) -> Array:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from weald._engine.buffers import Array, flat, starts
+from weald._engine.statistics import derived_statistics
 from weald._engine.trees import Trees, column_bits
 from weald._kernels.categories import UNSEEN
 from weald._kernels.nodes import LEAF, NODE
-from weald._kernels.trees import Pruning, class_impurities, list_in_preorder, prune, sum_upwards, trace_paths
+from weald._kernels.trees import Pruning, list_in_preorder, prune, sum_upwards, trace_paths
 
 NO_CHILD, UNDEFINED = -1, -2
 
@@ -62,33 +63,11 @@ class TreeArrays:
         parents[self.children_left[splits]] = parents[self.children_right[splits]] = splits
         return parents
 
-    def importances(self, n_features: int, normalize: bool = True) -> Array:
-        splits, risks = self.splits(), self.weighted_n_node_samples * self.impurity
-        gains = risks[splits] - risks[self.children_left[splits]] - risks[self.children_right[splits]]
-        importances = np.bincount(self.feature[splits], gains, n_features) / self.weighted_n_node_samples[0]
-        total = importances.sum()
-        return importances / total if normalize and total > 0 else importances
-
 
 def stored_children(tree: Trees) -> tuple[Array, Array]:
     ahead = tree.nodes["link"].astype(np.intp) >> column_bits(tree.n_features)
     left = np.where(ahead > 0, np.arange(len(ahead)) + ahead, NO_CHILD)
     return left, np.where(ahead > 0, left + 1, NO_CHILD)
-
-
-def _derived_statistics(tree: Trees, left: Array) -> tuple[Array, Array, Array, Array]:
-    """Every node's impurity, rows, weight and value, from the leaves'."""
-    leaves, width = np.flatnonzero(left == NO_CHILD), tree.value_width
-    codes, weights = tree.nodes["threshold"][leaves], tree.weights.astype(np.float64)
-    pure, counts, sizes = codes < 0, np.zeros((len(left), width)), np.zeros((len(left), 2))
-    counts[leaves[pure], ~codes[pure]] = weights[pure]
-    counts[leaves[~pure]] = np.rint(tree.values[codes[~pure]] * weights[~pure, None])
-    sizes[leaves, 0], sizes[leaves, 1] = tree.n_rows, weights
-    sum_upwards(left, counts.ravel())
-    sum_upwards(left, sizes.ravel())
-    impurity, weights = np.empty(len(left)), flat(sizes[:, 1])
-    class_impurities(counts.ravel(), weights, tree.derived_by == "entropy", impurity)
-    return impurity, sizes[:, 0], weights * tree.weight_unit, counts / weights[:, None]
 
 
 def node_numbers(tree: Trees) -> Array:
@@ -105,7 +84,9 @@ def expand(tree: Trees) -> TreeArrays:
     threshold = np.full(len(left), float(UNDEFINED))
     threshold[splits] = tree.thresholds
     if tree.derived_by:
-        impurity, n_rows, weights, values = _derived_statistics(tree, left)
+        (impurity, weights, values), n_rows = derived_statistics(tree), np.zeros(len(left))
+        n_rows[~splits] = tree.n_rows
+        sum_upwards(left, n_rows)
     else:
         impurity, n_rows, weights, values = tree.impurities, tree.n_rows, tree.weights, tree.values
     arrays = TreeArrays(

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald._kernels.formulas import entropy_term, gini
 from weald._kernels.keys import key_at_most
 from weald._kernels.nodes import LEAF
 from weald._kernels.toolkit.jit import kernel, part
@@ -70,19 +69,6 @@ def sum_upwards(left: Span, amounts: Span) -> None:
             first, second = left[node] * width, (left[node] + 1) * width
             for j in range(width):
                 amounts[node * width + j] = amounts[first + j] + amounts[second + j]
-
-
-@kernel
-def class_impurities(counts: Span, weights: Span, use_entropy: bool, impurities: Span) -> None:
-    counts, weights, impurities = spans((counts, weights, impurities))
-    width = len(counts) // len(weights)
-    for node in range(len(weights)):
-        squares = entropy = 0.0
-        for at in range(node * width, (node + 1) * width):
-            squares += counts[at] * counts[at]
-            if use_entropy and counts[at] > 0.0:
-                entropy -= entropy_term(counts[at], weights[node])
-        impurities[node] = entropy if use_entropy else gini(squares, weights[node])
 
 
 @kernel

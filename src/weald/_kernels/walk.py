@@ -94,10 +94,9 @@ def fill_dense(
     )
 
 
-@kernel
-def fill_sparse(row_starts: Span, columns: Span, data: Span, keys: Span, stride: int, erase: bool) -> None:
+@part
+def _fill_sparse(row_starts: Span, columns: Span, data: Span, keys: Span, stride: int, erase: bool) -> None:
     """Write rows' non-zeros into a block of zeros, or erase them again. Repeated entries add up."""
-    row_starts, columns, data, keys = spans((row_starts, columns, data, keys))
     for row in range(len(row_starts) - 1):
         keys[row * stride] = LOWEST_KEY
         for i in range(row_starts[row], row_starts[row + 1]):
@@ -227,3 +226,26 @@ def walk_trees(sink: Sink, forest: Forest, block: Block) -> None:
 @kernel
 def walk_block(sink: Sink, forest: Forest, block: Block) -> None:
     walk_trees(spans(sink), spans(forest), spans(block))
+
+
+@kernel
+def walk_sparse(sink: Sink, forest: Forest, block: Block, starts: Span, columns: Span, data: Span) -> None:
+    """Sparse rows from the block's first, as many blocks of them as there are. Its keys are left zero."""
+    sink, forest, block, starts, columns, data = spans((sink, forest, block, starts, columns, data))
+    for first in range(0, len(starts) - 1, block.n_rows):
+        n_rows = lesser(block.n_rows, len(starts) - 1 - first)
+        own = Block(
+            block.keys,
+            first_row=block.first_row + first,
+            n_rows=n_rows,
+            stride=block.stride,
+            has_missing=block.has_missing,
+            row_mask=block.row_mask,
+            walkers=block.walkers,
+            rows=block.rows,
+            leaves=block.leaves,
+            codes=block.codes,
+        )
+        _fill_sparse(window(starts, first, n_rows + 1), columns, data, block.keys, block.stride, False)
+        walk_trees(sink, forest, own)
+        _fill_sparse(window(starts, first, n_rows + 1), columns, data, block.keys, block.stride, True)

@@ -28,8 +28,8 @@ class Explanation(Report, findings.ExplanationData):
     Attributes
     ----------
     basis : str
-        What the rows are: "out-of-bag", "held-out", "training", "partly seen" or "possibly seen".
-        Only the first two give scores that will hold on new rows.
+        What the rows are: "out-of-bag", "cross-validated", "held-out", "training", "partly seen" or
+        "possibly seen". Only the first three give scores that will hold on new rows.
     validation_basis : str or None
         Where training rows were held out, what the scores are true of: as a model's `validation_basis_`.
     share_seen : float

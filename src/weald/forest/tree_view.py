@@ -10,6 +10,7 @@ from sklearn import get_config
 from weald._columns.inputs import Inputs, TableLike, check_sparse_structure
 from weald._engine.buffers import Array, Matrix
 from weald._engine.predict import find_leaves, sum_values
+from weald._engine.statistics import tree_importances
 from weald._engine.tree_arrays import expand, paths
 from weald._engine.trees import Trees
 
@@ -79,4 +80,4 @@ class TreeView:
         return self._arrays.depths() + 1
 
     def compute_feature_importances(self, normalize: bool = True) -> Array:
-        return self._arrays.importances(self.n_features, normalize)
+        return tree_importances(self._tree, normalize)[0]

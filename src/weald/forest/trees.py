@@ -16,6 +16,7 @@ from weald._caching import cached_property
 from weald._columns.inputs import ByRow, Inputs, TableLike, check_target, check_weights, learn_inputs
 from weald._engine.buffers import Array, Matrix
 from weald._engine.samples import AllRows, draw_seeds
+from weald._engine.statistics import tree_importances
 from weald._engine.tree_arrays import expand, pruning_path
 from weald._engine.trees import Trees
 from weald._rules import NONE, instance, integer, one_of
@@ -85,7 +86,7 @@ class BaseTree(TreeTemplate, TreeModel):
 
     @property
     def feature_importances_(self) -> Array:
-        return expand(self.ensemble_.trees).importances(self.n_features_in_)
+        return tree_importances(self.ensemble_.trees)[0]
 
     def get_depth(self) -> int:
         return self.tree_.max_depth

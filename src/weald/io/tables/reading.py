@@ -69,7 +69,7 @@ def read_table(
         The columns to keep, in this order. Here and in `kinds`, names match whatever their letter
         case, spaces and underscores, and the frame uses the names as given.
     kinds : dict, optional
-        By column name: "number", "boolean", "date", "category", or "text" for cells as written.
+        By column name: "number", "boolean", "date", "duration", "category", or "text" for cells as written.
     header : bool, optional
         Whether the first row names the columns. If not, they are column_1, column_2 and so on.
     skip_rows : int
