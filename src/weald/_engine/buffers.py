@@ -65,12 +65,17 @@ class GrowableArray:
 
     def add(self, array: Array, fraction_done: float) -> None:
         """`fraction_done` of the whole has then arrived. Capacity that is never written costs nothing."""
-        end, dtype = self._size + len(array), np.promote_types(self._array.dtype, array.dtype)
+        end, dtype = self._size + len(array), self._array.dtype
+        if dtype != array.dtype:
+            dtype = np.promote_types(dtype, array.dtype)
         if end > len(self._array) or dtype != self._array.dtype:
             larger = np.empty((int(end + 1.25 * end * (1 / fraction_done - 1)), *array.shape[1:]), dtype)
             larger[: self._size] = self._array[: self._size]
             self._array = larger
-        self._array[self._size : end], self._size = array, end
+        target, self._size = self._array[self._size : end], end
+        if dtype.names and dtype == array.dtype:  # NumPy would copy records field by field
+            target, array = target.view(f"V{dtype.itemsize}"), array.view(f"V{dtype.itemsize}")
+        target[:] = array
 
     def joined(self) -> Array:
         self._array.resize((self._size, *self._array.shape[1:]), refcheck=False)

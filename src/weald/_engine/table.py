@@ -9,12 +9,13 @@ from weald._engine.buffers import Array, Matrix, flat, starts, strided
 from weald._engine.categories import Categories
 from weald._engine.executors import run_tasks
 from weald._kernels.columns import COLUMN, UNRANKED, Columns, rank_columns, transpose_to_keys
-from weald._kernels.keys import HIGHEST_KEY
+from weald._kernels.keys import HIGHEST_KEY, MAX_DIGIT_BITS
 from weald._kernels.toolkit.lanes import LANES
 
 MAX_ROWS = 2**28  # node numbers and sums of counts are 32-bit
 MAX_COLUMNS = 2**28
 _CELLS_A_TASK = 2**17
+_FEW_ROWS = 256
 _NO_INTEGERS = np.empty(0, np.int32)
 
 
@@ -60,6 +61,17 @@ def _sparse_columns(X: sparse.sparray | sparse.spmatrix) -> Columns:
     return columns
 
 
+def _rank(columns: Columns, keys: Array) -> None:
+    """`keys` is columns x rows. NumPy sorts a short column sooner than a radix sort has cleared its counts."""
+    n_rows = keys.shape[1]
+    if n_rows > _FEW_ROWS:
+        items, counts = np.empty(2 * n_rows, np.int64), np.empty(2**MAX_DIGIT_BITS, np.int32)
+    else:
+        items, counts = np.left_shift(keys, 32, dtype=np.int64) | np.arange(n_rows), _NO_INTEGERS
+        items.sort(axis=1)
+    rank_columns(columns, n_rows, items.ravel(), counts)
+
+
 def _dense_columns(X: Array, ranked: bool, n_spare_values: int, n_threads: int) -> Columns:
     """Each column has space for the worst case. Pages that narrow ranks leave untouched cost nothing."""
     n_rows, n_columns = X.shape
@@ -69,21 +81,14 @@ def _dense_columns(X: Array, ranked: bool, n_spare_values: int, n_threads: int) 
     if ranked:
         columns.info["values_at"] = np.arange(n_columns) * (n_rows + 2) + 1
     table, row_step, column_step = strided(X)
-    at_once, rows = max(_CELLS_A_TASK // n_rows, 1), np.arange(n_rows)
-    n_transposed = max(at_once, min(16, -(-n_columns // n_threads)))  # a cache line's worth
+    n_transposed = max(_CELLS_A_TASK // n_rows, min(16, -(-n_columns // n_threads)))  # a cache line's worth
 
     def convert(first: int) -> None:
         last = min(first + n_transposed, n_columns)
         keys = columns.wide[first * n_rows : last * n_rows]
         transpose_to_keys(table[first * column_step :], row_step, column_step, n_rows, keys)
-        if not ranked:
-            return
-        for i in range(0, last - first, at_once):
-            items = np.left_shift(keys.reshape(-1, n_rows)[i : i + at_once], 32, dtype=np.int64)
-            items |= rows
-            items.sort(axis=1)
-            info = columns.info[first + i : first + i + len(items)]
-            rank_columns(columns._replace(info=info), items.ravel())
+        if ranked:
+            _rank(columns._replace(info=columns.info[first:last]), keys.reshape(-1, n_rows))
 
     run_tasks(convert, range(0, n_columns, n_transposed), n_threads)
     return columns

@@ -4,10 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald._kernels.keys import HIGHEST_KEY, LOWEST_KEY, are_close, float_key, item_key, item_row, key_float
+from weald._kernels.keys import (
+    HIGHEST_KEY,
+    LOWEST_KEY,
+    are_close,
+    float_key,
+    item_key,
+    item_row,
+    key_float,
+    make_item,
+    radix_sort,
+)
 from weald._kernels.toolkit.jit import kernel, part
 from weald._kernels.toolkit.lanes import LANES, highest, lane_numbers, look_up, lowest, repeated, store, where
-from weald._kernels.toolkit.scalars import greater, lesser
+from weald._kernels.toolkit.scalars import bit_length, greater, lesser
 from weald._kernels.toolkit.spans import Record, Span, spans, window
 
 UNRANKED = -1
@@ -160,10 +170,33 @@ def _rank_column(columns: Columns, column: Record, items: Span) -> None:
         _write_ranks(items, columns.wide, column.start)
 
 
+@part
+def _sorted_items(keys: Span, scratch: Span, counts: Span) -> Span:
+    """The keys of whole numbers differ only in their high bits, and take a single pass."""
+    n_rows, low, high, differing = len(keys), HIGHEST_KEY, LOWEST_KEY, 0
+    for row in range(n_rows):
+        scratch[row] = make_item(keys[row], row)
+        low, high, differing = (
+            lesser(low, keys[row]),
+            greater(high, keys[row]),
+            differing | keys[row] ^ keys[0],
+        )
+    n_shared = greater(bit_length(differing & -differing) - 1, 0)
+    return radix_sort(
+        window(scratch, 0, n_rows), window(scratch, n_rows, n_rows), counts, low, high, n_shared
+    )
+
+
 @kernel
-def rank_columns(columns: Columns, sorted_items: Span) -> None:
-    """Overwrite each column's float keys with ranks of the narrowest type, given its items in order."""
-    columns, sorted_items = spans((columns, sorted_items))
-    n_rows = len(sorted_items) // len(columns.info)
+def rank_columns(columns: Columns, n_rows: int, items: Span, counts: Span) -> None:
+    """Overwrite each column's float keys with ranks of the narrowest type.
+
+    Without `counts`, `items` holds each column's in order. Otherwise it is scratch for twice the rows.
+    """
+    columns, items, counts = spans((columns, items, counts))
     for i in range(len(columns.info)):
-        _rank_column(columns, columns.info[i], window(sorted_items, i * n_rows, n_rows))
+        if len(counts):
+            in_order = _sorted_items(window(columns.wide, columns.info[i].start, n_rows), items, counts)
+        else:
+            in_order = window(items, i * n_rows, n_rows)
+        _rank_column(columns, columns.info[i], in_order)

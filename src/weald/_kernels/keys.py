@@ -73,13 +73,16 @@ def _distribute(source: Span, target: Span, counts: Span, low: int, shift: int, 
 
 
 @part
-def radix_sort(items: Span, spare: Span, counts: Span, low: int, high: int) -> Span:
-    """Stably sort items with keys in [low, high]. Returns `items` or `spare`, whichever holds the result."""
-    n_bits = bit_length(high - low)
+def radix_sort(items: Span, spare: Span, counts: Span, low: int, high: int, n_shared: int) -> Span:
+    """Stably sort items with keys in [low, high], whose lowest `n_shared` bits are all the same.
+
+    Returns `items` or `spare`, whichever holds the result.
+    """
+    n_bits = bit_length(high - low) - n_shared
     widest = lesser(bit_length(len(items)) + 1, MAX_DIGIT_BITS)
     n_passes = (n_bits + widest - 1) // widest
     for done in range(n_passes):
         digit_bits = (n_bits + n_passes - 1) // n_passes
-        _distribute(items, spare, counts, low, done * digit_bits, (1 << digit_bits) - 1)
+        _distribute(items, spare, counts, low, n_shared + done * digit_bits, (1 << digit_bits) - 1)
         items, spare = spare, items
     return items

@@ -118,7 +118,7 @@ def merge_close_keys(search: HistogramSearch, column: Record, n_rows: int, low: 
     keys, items = search.rows.keys, window(search.items, 0, n_rows)
     for i in range(n_rows):
         items[i] = make_item(keys[i], i)
-    items = radix_sort(items, window(search.items, n_rows, n_rows), search.counts, low, high)
+    items = radix_sort(items, window(search.items, n_rows, n_rows), search.counts, low, high, 0)
     for i in range(n_rows - 2, -1, -1):
         if is_constant(search.columns, column, item_key(items[i]), item_key(items[i + 1])):
             keys[item_row(items[i])] = keys[item_row(items[i + 1])]

@@ -14,8 +14,18 @@ from weald._kernels.histogram.state import CACHED_BYTES, MAX_PAIRWISE, SHRINKAGE
 from weald._kernels.keys import HIGHEST_KEY, LOWEST_KEY, key_at_most
 from weald._kernels.nodes import Rules, draw_threshold, finish_split, offer_split, threshold_between
 from weald._kernels.toolkit.jit import part
-from weald._kernels.toolkit.lanes import LANES, load, store, where
-from weald._kernels.toolkit.scalars import widen
+from weald._kernels.toolkit.lanes import (
+    LANES,
+    Lanes,
+    bits,
+    can_compress,
+    lane_numbers,
+    load,
+    store,
+    store_chosen,
+    where,
+)
+from weald._kernels.toolkit.scalars import bit_count, widen
 from weald._kernels.toolkit.spans import Record, Span, window
 
 _FEWEST_ROWS = 128  # of a row subset
@@ -52,11 +62,26 @@ def _start_tree(search: HistogramSearch, weights: Span, min_leaf_weight: float) 
 
 
 @part
+def _copy_chosen(own: RowLists, first: int, chosen: Lanes, children: RowLists, at: int) -> int:
+    """Some of sixteen rows. Returns the place after them."""
+    store_chosen(children.ids, at, load(own.ids, first), chosen)
+    store_chosen(children.weights, at, load(own.weights, first), chosen)
+    store_chosen(children.target_ids, at, load(own.target_ids, first), chosen)
+    return at + bit_count(bits(chosen))
+
+
+@part
 def _partition_rows(
     own: RowLists, keys: Span, n_rows: int, split: int, n_left: int, children: RowLists
 ) -> None:
     """Left rows first, each side in its old order. Without branches, as the sides cannot be predicted."""
     left, right = 0, n_left
+    if can_compress():
+        for i in range(0, n_rows, LANES):
+            real = lane_numbers() < n_rows - i
+            left = _copy_chosen(own, i, (load(keys, i) <= split) & real, children, left)
+            right = _copy_chosen(own, i, (load(keys, i) > split) & real, children, right)
+        return
     for i in range(n_rows):
         goes_left = keys[i] <= split
         at = where(goes_left, left, right)

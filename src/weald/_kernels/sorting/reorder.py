@@ -162,7 +162,7 @@ def _sorted_copy(items: Span, scratch: SortScratch) -> Span:
     for i in range(n):
         copy[i] = items[i]
         low, high = lesser(low, item_key(items[i])), greater(high, item_key(items[i]))
-    return radix_sort(copy, window(scratch.spare, n, n), scratch.counts, low, high)
+    return radix_sort(copy, window(scratch.spare, n, n), scratch.counts, low, high, 0)
 
 
 @part

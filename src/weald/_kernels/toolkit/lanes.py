@@ -106,6 +106,37 @@ def _store(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
+def can_compress() -> bool:
+    """Whether the processor that is compiled for has an instruction for `store_chosen`."""
+    return False
+
+
+@primitive(can_compress, lambda: types.boolean)
+def _can_compress(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    _, _, features = context.codegen().magic_tuple()
+    return context.get_constant(types.boolean, "+avx512f" in features.split(","))
+
+
+def store_chosen(span: Span, start: int, values: Lanes, mask: Lanes) -> None:
+    """Write the chosen lanes side by side, and nothing after them."""
+    span[start : start + mask.sum()] = values[mask]
+
+
+@primitive(store_chosen, lambda span, start, values, mask: types.none)
+def _store_chosen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    """In two steps, as some processors are very slow to compress straight into memory."""
+    values, mask, word = args[2], args[3], ir.IntType(LANES)
+    suffix = f"v{LANES}{values.type.element.intrinsic_name}"
+    compress = f"llvm.experimental.vector.compress.{suffix}"
+    packed = llvm_call(builder, compress, values.type, [values, mask, values.type(None)])
+    count = builder.zext(builder.ctpop(builder.bitcast(mask, word)), ir.IntType(64))
+    first = builder.trunc(builder.sub(builder.shl(count.type(1), count), count.type(1)), word)
+    target = address(context, builder, args[0], args[1], sig.args[1], count)
+    arguments = [packed, target, ir.IntType(32)(1), builder.bitcast(first, mask.type)]
+    llvm_call(builder, f"llvm.masked.store.{suffix}.p0", ir.VoidType(), arguments)
+    return context.get_dummy_value()
+
+
 def look_up(source: Span, start: int, indices: Span, first: int) -> Lanes:
     """`source[start + i]`, integers as int32, for sixteen `indices` from `first`. Their low 32 bits count."""
     values = source[start + load(indices, first).astype(np.uint32)]
