@@ -1,6 +1,7 @@
 import os
 import signal
 import time
+from contextlib import nullcontext
 
 import dask.array as da
 import dask.dataframe as dd
@@ -123,17 +124,41 @@ def test_a_small_table_gets_the_whole_local_fit(client, rows):
         assert_same(model, *local_twin(model, table))
 
 
-def test_groups_that_seldom_meet_in_a_sample_are_found_by_their_name(client, monkeypatch):
+def test_rows_without_weight_do_not_make_a_table_large(client, rows, monkeypatch):
+    monkeypatch.setattr(stages, "LARGE_ROWS", 900)
+    table = rows[:1000].drop(columns="farm").rename(columns={"amount": "y"})
+    model = weald.BoostedTreesRegressor(learning_rate=0.6, random_state=0)
+    local, X = local_twin(model, table, sample_weight="weight")
+    assert_same(on_partitions(model, table, client, sample_weight="weight"), local, X)
+
+
+def test_what_cannot_be_learned_from_partitions_is_named(client, monkeypatch):
+    monkeypatch.setattr(stages, "LARGE_ROWS", 100)
+    row = np.arange(400)
+    table = pd.DataFrame(
+        {"note": [f"parcel {each % 300} came late and was wet" for each in row], "y": row % 2}
+    )
+    with pytest.raises(ValueError, match=r"only that: 'note'"):
+        on_partitions(weald.BoostedTreesClassifier(**FIXED), table, client)
+    model = weald.BoostedTreesClassifier(categorical_features=["note"], **FIXED)
+    assert on_partitions(model, table, client).score(table[["note"]], table["y"]) > 0.5
+    with pytest.raises(ValueError, match="needs 5, but has 3"):
+        on_partitions(weald.BoostedTreesClassifier(), table.assign(note=row, g=row % 3), client, groups="g")
+    with pytest.raises(ValueError, match="missing label"):
+        on_partitions(model, table.assign(y=np.where(row, "a", None)), client)
+
+
+@pytest.mark.parametrize("are_tied", [True, False])
+def test_groups_that_seldom_meet_in_a_sample_are_followed_up_by_their_name(client, monkeypatch, are_tied):
     monkeypatch.setattr(stages, "LARGE_ROWS", 1000)
-    monkeypatch.setattr("weald.dask.reading.SAMPLED_ROWS", 100)
+    monkeypatch.setattr("weald.dask.reading.SAMPLED_ROWS", 400)
     random = np.random.default_rng(0)
     customers = random.permutation(np.arange(N_ROWS) // 2)
-    table = pd.DataFrame(
-        {"customer_id": customers, "x": random.random(N_ROWS), "y": random.random(N_ROWS) < 0.5}
-    )
-    with pytest.warns(TableWarning, match="customer_id"):
+    y = (random.random(N_ROWS) < 0.5)[customers if are_tied else slice(None)]
+    table = pd.DataFrame({"customer_id": customers, "x": random.random(N_ROWS), "y": y})
+    with pytest.warns(TableWarning, match="customer_id") if are_tied else nullcontext():
         model = on_partitions(weald.BoostedTreesClassifier(max_leaf_nodes=4, random_state=0), table, client)
-    assert model.validation_basis_ == "new_groups"
+    assert model.validation_basis_ == ("new_groups" if are_tied else "random_rows")
 
 
 def test_arrays_and_values_beside_them(client):

@@ -62,7 +62,16 @@ def test_a_folder_is_boosted_as_it_is_locally(weald_run, folder, on_cluster, bes
     local = weald_run(f"{fit} --model boosted -o local.weald").facts
     facts = weald_run(f"{fit} -o m.weald {on_cluster}").facts
     assert facts | {"output": "", "fit_seconds": 0} == local | {"output": "", "fit_seconds": 0}
-    assert weald_run("predict m.weald plants") == weald_run("predict local.weald plants")
+    assert weald_run("predict m.weald plants").out == weald_run("predict local.weald plants").out
+
+
+def test_a_small_folder_keeps_its_words(weald_run, on_cluster, tmp_path):
+    random = np.random.default_rng(0)
+    notes = pd.Series([" ".join(each) for each in random.choice(list("abcdefghijkl"), (400, 8)) + "oo"])
+    (tmp_path / "notes").mkdir()
+    table = pd.DataFrame({"note": notes, "x": random.random(400), "y": notes.str.contains("goo")})
+    table.to_parquet(tmp_path / "notes" / "0.parquet")
+    assert weald_run(f"fit notes -t y -o m.weald --json {on_cluster}").facts["oob_score"] > 0.9
 
 
 def test_shards_are_reported_and_give_no_score(weald_run, folder, on_cluster):

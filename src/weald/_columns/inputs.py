@@ -343,9 +343,14 @@ def check_target(estimator: BaseEstimator, y: TableLike, X: TableLike) -> Array:
         raise ValueError(
             f"This {type(estimator).__name__} estimator requires y to be passed, but the target y is None."
         )
-    y = check_array(
-        without_nullable_dtypes(y), ensure_2d=False, dtype=None, input_name="y", estimator=estimator
-    )
+    try:
+        y = check_array(
+            without_nullable_dtypes(y), ensure_2d=False, dtype=None, input_name="y", estimator=estimator
+        )
+    except TypeError as error:
+        if "NA is ambiguous" not in str(error):  # how pandas' missing text fails scikit-learn's test for NaN
+            raise
+        raise ValueError("Input y contains NaN, or a missing label.") from None
     check_consistent_length(X, y)
     return y
 

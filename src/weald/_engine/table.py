@@ -62,7 +62,7 @@ def _sparse_columns(X: sparse.sparray | sparse.spmatrix) -> Columns:
 
 
 def _rank(columns: Columns, keys: Array) -> None:
-    """`keys` is columns x rows. NumPy sorts a short column sooner than a radix sort has cleared its counts."""
+    """`keys` is columns x rows. NumPy sorts a short column before a radix sort has cleared its counts."""
     n_rows = keys.shape[1]
     if n_rows > _FEW_ROWS:
         items, counts = np.empty(2 * n_rows, np.int64), np.empty(2**MAX_DIGIT_BITS, np.int32)

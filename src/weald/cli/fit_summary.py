@@ -107,6 +107,8 @@ def fit_summary(facts: dict[str, Any], data: "TrainingTable", tied: "TiedTable |
         is_out_of_bag = tied and tied.is_plain and facts["model"] not in ("boosted", "deep")
         copy = " of a bootstrapped copy" if is_out_of_bag and facts["oob_from_twin"] else ""
         baseline = f"always guessing {guess} gives {facts['baseline']:.4f}"
+        if tied is None and facts["classes"]:
+            baseline += " on the whole table"
         kind = "Out-of-bag" if is_out_of_bag else "Held-out"
         lines.append(f"{kind} {metric}{copy}: {facts['oob_score']:.4f} ({baseline}).")
         lines.append(f"That is its score {BASES[facts['basis']]}.")

@@ -113,8 +113,11 @@ def fit(
             from weald.dask.folders import Folder
 
             folder = Folder(table, reading, client)
+            if model == "boosted" and folder.is_small():
+                folder = None
         elif may_be_huge:
-            note(f"The model {model} needs its table in memory, so this machine reads the whole folder.")
+            needy = "--text" if model == "boosted" else f"The model {model}"
+            note(f"{needy} needs its table in memory, so this machine reads the whole folder.")
         sample = folder.sample if folder else None
         data = read_training_table(
             table,
@@ -125,9 +128,7 @@ def fit(
             keep=keep,
             categories=category,
             texts=text,
-            reads_text=model in TEXT_MODELS
-            and not on_partitions
-            and parameters.get("made_features") is not False,
+            reads_text=model in TEXT_MODELS and not folder and parameters.get("made_features") is not False,
             row_columns=row_columns,
             sample=sample,
         )

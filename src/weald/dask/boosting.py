@@ -63,7 +63,7 @@ def fit_boosted(
     n_bytes = len(table) * len(found.columns) * _LOCAL_BYTES_A_CELL
     if (
         model.n_estimators == "auto"
-        and len(table) < stages.LARGE_ROWS
+        and len(table) - found.n_weightless < stages.LARGE_ROWS
         and n_bytes < min(_memory_limits(client))
     ):
         job = lazily(_fit_whole, Payload.of((unfitted, groups, time)), *table.parts)

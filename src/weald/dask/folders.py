@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from weald._base.metrics import Task
 from weald._columns.inputs import MAX_CLASSES
 from weald._columns.spellings import note_spellings, spellings_of
+from weald.boosting import stages
 from weald.boosting.estimators import BaseBoostedTrees
 from weald.dask.boosting import fit_boosted
 from weald.dask.cluster import Payload, in_order, new_key, place
@@ -35,6 +36,7 @@ from weald.io.training import (
 )
 
 _SAMPLE_CELLS = 2**22
+_SMALL_CELLS = 2**24
 _AHEAD_A_THREAD = 2
 
 
@@ -51,10 +53,23 @@ class Folder:
         self.path, self.reading, self.client = path.expanduser().resolve(), reading, client
         self.ranges, self.n_rows = ranges, sum(each.n_rows for each in ranges)
 
-    def _map(self, job: Callable[[RowGroupRange], Any]) -> Iterator[Any]:
+    def is_small(self) -> bool:
+        """Whether the client can read it whole, and boosted trees would then learn more from it."""
+        if self.n_rows >= stages.LARGE_ROWS or not self.ranges:
+            return not self.ranges
+        read = self._reader()
+        n_columns = next(self._map(lambda each: read(each).shape[1], self.ranges[:1]))
+        return self.n_rows * n_columns <= _SMALL_CELLS
+
+    def _map(
+        self, job: Callable[[RowGroupRange], Any], ranges: Sequence[RowGroupRange] = ()
+    ) -> Iterator[Any]:
         """`job` of each range on the workers, in order, with only a few results waiting at a time."""
         client, placed = self.client, place(self.client, Payload.of(job))
-        futures = (client.submit(_call, placed, Payload.of(one), key=new_key("rows")) for one in self.ranges)
+        futures = (
+            client.submit(_call, placed, Payload.of(one), key=new_key("rows"))
+            for one in ranges or self.ranges
+        )
         return in_order(futures, _AHEAD_A_THREAD * sum(client.nthreads().values()) + 1)
 
     def _reader(self, **options: Any) -> Callable[[RowGroupRange], pd.DataFrame]:

@@ -102,6 +102,7 @@ class TableSummary:
     labels: Array  # the distinct classes, or one amount
     is_frame: bool
     counts: Array  # by label
+    n_weightless: int = 0  # rows
 
     def table(self) -> Any:
         """The representative values side by side, as the kind of table that the partitions are."""
@@ -134,7 +135,8 @@ def _summarise_part(part: Part, payload: Payload) -> TableSummary:
         ends[i] if i in ends else _representatives(frame.iloc[:, i], each) for i, each in enumerate(declared)
     ]
     labels, counts = _distinct(y if is_classifier(model) else y[:1])
-    return TableSummary([len(y)], columns, declared, labels, is_frame, counts)
+    n_weightless = 0 if part.weights is None else int(np.sum(part.weights == 0))
+    return TableSummary([len(y)], columns, declared, labels, is_frame, counts, n_weightless)
 
 
 def _distinct(labels: Array, counts: Array | None = None) -> tuple[Array, Array]:
@@ -175,7 +177,8 @@ def _merge(*summaries: TableSummary) -> TableSummary:
     kinds = {each.labels.dtype.kind in "OUS" for each in filled}  # NumPy would make text of the numbers
     labels = np.concatenate([each.labels for each in filled], dtype=object if len(kinds) > 1 else None)
     labels, counts = _distinct(labels, np.concatenate([each.counts for each in filled]))
-    return TableSummary(sizes, columns, declared, labels, first.is_frame, counts)
+    n_weightless = sum(each.n_weightless for each in filled)
+    return TableSummary(sizes, columns, declared, labels, first.is_frame, counts, n_weightless)
 
 
 def joined_cells(columns: list[pd.Series]) -> pd.Series:

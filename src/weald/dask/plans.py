@@ -25,6 +25,8 @@ from weald.dask.cluster import Payload
 from weald.dask.partitions import Part, joined_parts
 from weald.dask.reading import TiedBy, group_hashes, targets_of
 
+_FEWEST_GROUPS = 5
+
 
 def without_columns(model: BaseBoostedTrees, tied_by: TiedBy, part: Part, first_row: int) -> Part:
     """Classes, groups and any column of times become numbers."""
@@ -91,6 +93,11 @@ def make_plan(job: Payload, *parts: Part) -> Plan:
     model, starts, random = job.content
     random, data = copy.deepcopy(random), _dataset(model, joined_parts(parts))
     is_automatic = model.n_estimators == "auto"
+    if is_automatic and data.holdout.n_units < _FEWEST_GROUPS:
+        raise ValueError(
+            f"A fit from partitions holds out two groups or more, so it needs {_FEWEST_GROUPS}, but has "
+            f"{data.holdout.n_units}. Pass groups=False, or a number as n_estimators."
+        )
     stages = plan_stages(data, random) if is_automatic else [Stage(data, Folds.none(len(data)), None)]
     planned = [_planned(model, stage, starts) for stage in stages]
     return Plan([each for each, _ in planned], [rows for _, rows in planned], random)

@@ -75,14 +75,19 @@ def learn_columns(
     sample = joined_parts(table.take(spread_rows(len(table), SAMPLED_ROWS)))
     ties, tied_by = _find_ties(model, table, sample, groups, time)
     frame, unused = as_frame(sample.X), [] if ties.identifier is None else [ties.identifier]
+
+    def holds_words(at: int) -> bool:
+        return model.made_features and not found.declared[at] and is_free_text(frame.iloc[:, at])
+
     texts = [
         at
         for at, column in enumerate(model.inputs_.columns)
-        if at not in unused
-        and (len(column.levels) > MAX_LEVELS or (model.made_features and is_free_text(frame.iloc[:, at])))
+        if at not in unused and (len(column.levels) > MAX_LEVELS or holds_words(at))
     ]
     if texts:
         names = listed(repr(model.inputs_.columns[at].name) for at in texts)
+        if len(texts) == frame.shape[1]:
+            raise ValueError(f"A fit from partitions leaves out free text, but X has only that: {names}.")
         warnings.warn(
             f"A fit from partitions leaves out free text and identifiers: {names}.",
             TableWarning,
@@ -102,15 +107,19 @@ def _find_ties(
 ) -> tuple[Ties, TiedBy]:
     """In the sample. A customer's rows may seldom meet in it, so a telling name is followed up."""
     columns = (model.inputs_.schema or Schema.of_numbers(model_names(model))).columns
-    names, numbers = [column.name for column in columns], model.inputs_.prepare_float32(model, sample.X)
+    names = [column.name for column in columns]
+
+    def among(rows: Part, groups: Tie, time: Tie) -> Ties:
+        numbers, targets = model.inputs_.prepare_float32(model, rows.X), targets_of(model, rows.y)
+        ties = find_ties(rows.X, numbers, columns, targets, groups, time, looks_for_copies=False)
+        return ties if ties.sole_difference is None else Ties()
+
     given = groups if sample.groups is None else False, time if sample.time is None else sample.time
-    ties = find_ties(sample.X, numbers, columns, targets_of(model, sample.y), *given, looks_for_copies=False)
-    if ties.sole_difference is not None:
-        ties = Ties()
-    if given[0] is None and ties.are_none and len(table) > len(sample.y):
+    ties = among(sample, *given)
+    if given[0] is None and len(table) > len(sample.y):
         for at in (at for at, name in enumerate(names) if is_named_as_subject(name)):
-            if ties.are_none and _recurs(table, at):
-                ties = Ties(np.zeros(1, int), group_column=names[at], found=("groups",), identifier=at)
+            if ties.are_none and (rows := _some_whole_groups(table, at)) is not None:
+                ties = among(rows, None, False)
     of_groups, of_time = (
         None if name is None else names.index(name) for name in (ties.group_column, ties.time_column)
     )
@@ -121,18 +130,19 @@ def _find_ties(
     )
 
 
-def _recurs(table: PartitionedTable, column: int) -> bool:
-    """Whether a column's values have several rows each, to judge by those that have a low hash."""
+def _some_whole_groups(table: PartitionedTable, column: int) -> Part | None:
+    """The rows whose value in a column has a low hash, unless they are too many or none."""
     fraction = min(SAMPLED_ROWS / len(table), 0.5)
 
-    def low_hashes(part: Part, first_row: int) -> Array:
+    def with_low_hash(part: Part, first_row: int) -> Array:
         hashes = group_hashes(as_frame(part.X).iloc[:, column], first_row)
-        return hashes[(hashes < 0) & (hashes >= -fraction * 2.0**64)]
+        return first_row + np.flatnonzero((hashes < 0) & (hashes >= -fraction * 2.0**64))
 
-    found = table.reduce(
-        table.lazily(low_hashes, table.first_rows), lambda one, other: np.concatenate([one, other])
+    most = 4 * SAMPLED_ROWS
+    rows = table.reduce(
+        table.lazily(with_low_hash, table.first_rows), lambda *two: np.concatenate(two)[:most]
     )
-    return 20 <= len(np.unique(found)) < 0.9 * len(found)
+    return joined_parts(table.take(rows)) if 0 < len(rows) < most else None
 
 
 def _forget_one_off_labels(model: BaseBoostedTrees, table: PartitionedTable, tied_by: TiedBy) -> None:
