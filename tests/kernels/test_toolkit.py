@@ -14,6 +14,7 @@ def mix_lanes(integers, small, indices, out, floats):
     a, b = lanes.load(integers, 3), lanes.look_up(small, 2, indices, 1)
     chosen = lanes.where((a <= b) & (lanes.lane_numbers() < 13), (a << 2) - b, scalars.greater(a, 7) >> 1)
     lanes.store(out, 0, lanes.running_sum(chosen) + lanes.last_lane(b) * lanes.repeated(out, 3))
+    lanes.store_chosen(out, 5, a, (a > b) & (lanes.lane_numbers() < 9))
     quotients = 1.0 - lanes.as_floats(a) / (lanes.as_floats(b) + 0.3) + lanes.zeros()
     lanes.store(window(floats, 2, 16), 0, scalars.lesser(quotients, 0.5))
     return lanes.bits(a > 0), lanes.total(b), lanes.lowest(a), lanes.highest(a), lanes.highest(quotients)

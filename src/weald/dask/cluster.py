@@ -27,6 +27,7 @@ LOCAL = "local"
 LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 5
 _FIRST_WORKER_SECONDS = 30
+_ASSUMED_LIMIT = 2**32  # bytes, of a worker that has none
 _LARGE_BYTES = 2**14
 _TASKS_A_THREAD = 16  # enough to even out the workers; each task pays for its own scratch arrays
 _JOBS_KEPT = 4  # the forests of a cascade's level take turns between a few forms of one table
@@ -277,3 +278,11 @@ class ClusterExecutor:
         while sum(size for _, size in self._placed.values()) > self._most_bytes:
             del self._placed[next(iter(self._placed))]
         return futures
+
+
+def memory_limit(worker: dict[str, Any]) -> int:
+    return int(worker["memory_limit"] or _ASSUMED_LIMIT)
+
+
+def memory_limits(client: Client) -> list[int]:
+    return [memory_limit(each) for each in workers_of(client).values()]

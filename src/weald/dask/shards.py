@@ -29,7 +29,7 @@ from weald._engine.table import MAX_ROWS
 from weald._engine.targets import Targets
 from weald._engine.tree_arrays import join
 from weald._engine.trees import Trees
-from weald.dask.cluster import Payload, in_order, place, submit_trees, workers_of
+from weald.dask.cluster import Payload, in_order, memory_limit, place, submit_trees, workers_of
 from weald.dask.partitions import (
     MAX_LEVELS,
     Part,
@@ -44,7 +44,6 @@ from weald.forest.fitting import fit_forest
 from weald.forest.forests import BaseForest
 
 # Sizes are in bytes, and err on the large side.
-_ASSUMED_LIMIT = 2**32  # of a worker that has none
 _FOR_GROWING, _FOR_THE_MODEL = 1 / 4, 1 / 4  # of the limit; the rest is for libraries and partitions
 _A_CELL = 20  # as dealt, joined and ranked, with the distinct values and the search's row subsets
 _SCRATCH_A_ROW, _SCRATCH_A_CLASS = 250, 8  # for each thread
@@ -197,7 +196,7 @@ def rows_that_fit(forest: BaseForest, workers: Iterable[dict[str, Any]]) -> int:
     """The smallest worker must be able to grow trees on a shard, and to predict with the whole model."""
     width, rows = getattr(forest, "n_classes_", 1), float(MAX_ROWS)
     for worker in workers:
-        limit = worker["memory_limit"] or _ASSUMED_LIMIT
+        limit = memory_limit(worker)
         scratch = worker["nthreads"] * (_SCRATCH_A_ROW + _SCRATCH_A_CLASS * width)
         a_row = _A_CELL * forest.n_features_in_ + scratch
         rows = min(rows, _FOR_GROWING * limit / a_row, _rows_for_model(forest, width, _FOR_THE_MODEL * limit))
