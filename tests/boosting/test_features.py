@@ -15,7 +15,7 @@ from weald import BoostedTreesClassifier, BoostedTreesRegressor, DeepForestClass
 from weald._base.dataset import Dataset
 from weald._columns.column import DATE, TEXT, Column
 from weald._columns.features.calendar import learn_calendar
-from weald._columns.features.means import Cells
+from weald._columns.features.means import CategoryCombinations
 from weald._columns.features.ratios import Ratios
 from weald._columns.features.text import is_free_text, words_of_frame
 from weald._columns.features.word_scores import fit_word_scores
@@ -73,7 +73,7 @@ def test_the_hour_and_the_days_between_two_dates_are_learned(kind, random):
 def test_target_means_are_a_smoothed_groupby(random):
     X, y, weights = random.randint(6, size=(300, 3)).astype("f4"), random.randn(300, 1), random.rand(300)
     X[::9, 0] = np.nan
-    means = Cells(X, range(3), y, weights).fit([(1,), (0, 2), (0, 1, 2)], np.ones(300, bool))
+    means = CategoryCombinations(X, range(3), y, weights).fit([(1,), (0, 2), (0, 1, 2)], np.ones(300, bool))
     frame, expected = pd.DataFrame(X).assign(wy=y[:, 0] * weights, w=weights), []
     for columns in [1], [0, 2], [0, 1, 2]:
         sums = frame.groupby(columns, dropna=False)[["wy", "w"]].transform("sum")

@@ -239,7 +239,7 @@ def run_rounds(
         affordable = seconds / max(monotonic() - started, 1e-9) * len(losses)
         if affordable < len(losses) + step or (schedule.stops_early and _has_stalled(losses, parameters)):
             break
-        parameters = _hurried(first, affordable, max_rounds)
+        parameters = _with_higher_rate(first, affordable, max_rounds)
     advance(max_rounds - len(losses))
     return BoosterTrees(
         *map(np.concatenate, zip(*parts or [_space_for(bins, first, 0, n_outputs)], strict=True))
@@ -263,7 +263,9 @@ def _has_stalled(losses: Array, parameters: BoostingParameters) -> bool:
     return bool(gain <= _TOLERANCE * losses.min() or losses.min() < _SOLVED * losses[0])
 
 
-def _hurried(parameters: BoostingParameters, affordable: float, max_rounds: int) -> BoostingParameters:
+def _with_higher_rate(
+    parameters: BoostingParameters, affordable: float, max_rounds: int
+) -> BoostingParameters:
     """With a higher rate, if there is time for only a few rounds."""
     rate = min(_LEAST_TOTAL_RATE, parameters.learning_rate * max_rounds) / affordable
     return parameters._replace(learning_rate=max(parameters.learning_rate, min(rate, QUICKEST_RATE)))

@@ -32,7 +32,7 @@ from weald._saving import Field
 from weald.boosting import defaults
 from weald.boosting.intervals import IntervalRegressor
 from weald.boosting.outliers import with_tame_targets
-from weald.boosting.selection import choose_features, unchosen_features
+from weald.boosting.selection import choose_features, features_without_selection
 from weald.boosting.stages import Outline, Stages, StagesInMemory, is_large, is_never_negative, plan_stages
 from weald.boosting.training import BoostedEstimator, Folds, Settings, Trainer
 from weald.boosting.validation_rows import with_validation_rows
@@ -191,7 +191,9 @@ class BaseBoostedTrees(BoostedEstimator, ValidatedEstimator):
         if self.made_features and self.n_estimators == "auto":
             made = choose_features(data, folds.seen, random, self.n_jobs)
         else:
-            made = unchosen_features(data, folds.seen, MAX_BINS if self.made_features else None, random)
+            made = features_without_selection(
+                data, folds.seen, MAX_BINS if self.made_features else None, random
+            )
         return Trainer(data, self.loss_function, folds, made, settings.max_bins, self.n_jobs)
 
     def _fit_all_rows(self, data: Dataset, settings: Settings, random: RandomState) -> None:

@@ -13,7 +13,7 @@ from numpy.random import RandomState
 
 from weald._base.dataset import Dataset
 from weald._caching import cached_property
-from weald._columns.features.means import Cells, Combination, TargetMeans
+from weald._columns.features.means import CategoryCombinations, Combination, TargetMeans
 from weald._columns.features.ratios import Ratio, Ratios
 from weald._columns.features.word_scores import Words, WordScores, fit_word_scores
 from weald._columns.inputs import Inputs
@@ -85,7 +85,7 @@ def summarised_targets(data: Dataset, most: int) -> Array:
 
 
 @dataclass
-class Choice:
+class FeatureSelection:
     """What one model gets, beside the word scores."""
 
     combinations: list[Combination] = field(default_factory=list)
@@ -104,13 +104,13 @@ class FeatureMaker:
     """For models that each learn from the rows of one of the `seen` masks."""
 
     def __init__(
-        self, data: Dataset, seen: Sequence[Array], keyed: Sequence[int], random: RandomState
+        self, data: Dataset, seen: Sequence[Array], encoded_columns: Sequence[int], random: RandomState
     ) -> None:
-        """`keyed` are the columns whose values may get target means."""
+        """`encoded_columns` are the columns whose values may get target means."""
         self.data, self.seen, self._any_seen = data, seen, np.any(seen, axis=0)
         self.targets = summarised_targets(data, _MOST_MEANS)
-        self.cells = Cells(data.X, keyed, self.targets, data.mean_one_weights)
-        needs_folds = len(keyed) or data.words is not None
+        self.cells = CategoryCombinations(data.X, encoded_columns, self.targets, data.mean_one_weights)
+        needs_folds = len(encoded_columns) or data.words is not None
         self.inner = [data.holdout.folds(_INNER_FOLDS, random) for _ in seen] if needs_folds else []
         self._word_scores, self._scores = self._fit_words()
 
@@ -133,7 +133,7 @@ class FeatureMaker:
             by_model.append(fitted[1][of_fold[np.where(seen, inner, -1)], np.arange(len(data))])
         return fitted[0], by_model
 
-    def columns(self, model: int, choice: Choice) -> Array:
+    def columns(self, model: int, choice: FeatureSelection) -> Array:
         """Rows x the features of that model, in the order of `MadeFeatures`."""
         means = [
             self.cells.cross_fitted(each, self.seen[model], self.inner[model]) for each in choice.combinations
@@ -141,8 +141,8 @@ class FeatureMaker:
         ratios = [Ratios(np.array(choice.ratios)).apply(self.data.X).T] if choice.ratios else []
         return np.concatenate([self._scores[model].T, *means, *ratios], dtype=np.float32).T
 
-    def fit(self, choices: Sequence[Choice], replaced: Sequence[int] = ()) -> FoldFeatures:
-        every = Choice(
+    def fit(self, choices: Sequence[FeatureSelection], replaced: Sequence[int] = ()) -> FoldFeatures:
+        every = FeatureSelection(
             list(dict.fromkeys(each for choice in choices for each in choice.combinations)),
             list(dict.fromkeys(each for choice in choices for each in choice.ratios)),
         )

@@ -11,7 +11,7 @@ from numpy.random import RandomState
 
 from weald._base.dataset import Dataset, append_columns
 from weald._base.losses import SQUARED_ERROR
-from weald._columns.features.means import Combination, evidence
+from weald._columns.features.means import Combination, residual_z_score
 from weald._columns.features.ratios import Ratio, score_ratios
 from weald._engine import budget
 from weald._engine.binning import SAMPLED_ROWS
@@ -20,7 +20,7 @@ from weald._engine.executors import Threads, count_threads, growing_on, run_task
 from weald._engine.samples import draw_seeds, spread_rows
 from weald._engine.targets import Targets
 from weald._kernels.features import LONGEST, MOST_VALUES
-from weald.boosting.features import Choice, FeatureMaker, FoldFeatures, MadeFeatures
+from weald.boosting.features import FeatureMaker, FeatureSelection, FoldFeatures, MadeFeatures
 from weald.boosting.training import Folds, Settings, Trainer
 
 Key = TypeVar("Key")
@@ -52,14 +52,14 @@ def _with_more_categories(data: Dataset, count: int) -> list[int]:
     return np.flatnonzero((data.n_levels > count) & (data.n_levels < MOST_VALUES)).tolist()
 
 
-def unchosen_features(
+def features_without_selection(
     data: Dataset, seen: list[Array], wide: int | None, random: RandomState
 ) -> FoldFeatures:
     """The word scores, and target means in place of any columns with more than `wide` categories."""
     columns = [] if wide is None else _with_more_categories(data, wide)
     if not columns and data.words is None:
         return FoldFeatures(MadeFeatures(), [], lambda _: np.empty((len(data), 0), np.float32), [])
-    choice = Choice([(column,) for column in columns])
+    choice = FeatureSelection([(column,) for column in columns])
     return FeatureMaker(data, seen, columns, random).fit([choice] * len(seen), columns)
 
 
@@ -86,7 +86,7 @@ def choose_features(
 ) -> FoldFeatures:
     """For boosters that each learn from the rows of a mask. A constrained column enters no feature."""
     if not isinstance(data.X, np.ndarray) or len(data) < _FEWEST_ROWS or data.X.shape[1] > _MOST_COLUMNS:
-        return unchosen_features(data, seen, _WIDE if with_means else None, random)
+        return features_without_selection(data, seen, _WIDE if with_means else None, random)
     n_levels = np.zeros(data.X.shape[1], int) if data.n_levels is None else data.n_levels
     sample = np.sort(data.X[spread_rows(len(data), _MOST_RATIO_ROWS)], axis=0)
     n_values = 1 + (sample[1:] > sample[:-1]).sum(axis=0)
@@ -99,7 +99,7 @@ def choose_features(
     chooser = _Chooser(
         maker,
         numbers=np.flatnonzero(is_free & (n_values > 2)),
-        given=Choice([(column,) for column in many]),
+        given=FeatureSelection([(column,) for column in many]),
         wide=_with_more_categories(data, _WIDE) if with_means else [],
         seeds=draw_seeds(random, len(seen)),
         deadline=monotonic() + budget.seconds_left() / 3,
@@ -111,19 +111,19 @@ def choose_features(
 class _Chooser:
     maker: FeatureMaker
     numbers: Array  # the columns that ratios may have
-    given: Choice  # what every booster gets
+    given: FeatureSelection  # what every booster gets
     wide: list[int]
     seeds: Array  # by booster
     deadline: float
 
-    def choose(self, booster: int) -> Choice:
+    def choose(self, booster: int) -> FeatureSelection:
         if monotonic() > self.deadline:
             return self.given
         random = RandomState(self.seeds[booster])
         rows = random.permutation(np.flatnonzero(self.maker.seen[booster]))[:_MOST_ROWS]
         residuals, gains = self._quick_fit(booster, rows, random)
         leading = np.argsort(-gains, kind="stable")
-        return Choice(
+        return FeatureSelection(
             self.given.combinations + self._combinations(booster, leading, rows, residuals),
             self._ratios(leading, rows[:_MOST_RATIO_ROWS], residuals[:, :_MOST_RATIO_ROWS]),
         )
@@ -170,14 +170,14 @@ class _Chooser:
         )
 
         def margins(candidates: list[Combination]) -> dict[Combination, float]:
-            """By how much their evidence exceeds what is asked, of those where it does."""
+            """By how much their z-score exceeds what is asked, of those where it does."""
             found = {}
             for each in dict.fromkeys(candidates):
                 sizes = [cells.count_values(column) for column in each]
                 if prod(sizes) > _FEW_CELLS and not many.isdisjoint(each):
                     asked = _EVIDENCE if set(each).isdisjoint(self.wide) else _EVIDENCE_FOR_WIDE
                     found[each] = (
-                        evidence([codes[column] for column in each], sizes, halves, residuals) - asked
+                        residual_z_score([codes[column] for column in each], sizes, halves, residuals) - asked
                     )
             return {each: margin for each, margin in found.items() if margin > 0}
 

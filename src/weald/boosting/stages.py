@@ -15,7 +15,7 @@ from weald._engine.binning import SAMPLED_ROWS
 from weald._engine.buffers import Array
 from weald._engine.samples import draw_seeds, spread_rows
 from weald._engine.scramble import scramble
-from weald.boosting.selection import choose_large_tables_features, unchosen_features
+from weald.boosting.selection import choose_large_tables_features, features_without_selection
 from weald.boosting.training import BaseTrainer, Folds, Settings, Trainer
 
 LARGE_ROWS = 400_000
@@ -110,7 +110,7 @@ class StagesInMemory:
         if self.makes_features:
             made = choose_large_tables_features(data, folds.seen[0], own, self.n_jobs)
         else:
-            made = unchosen_features(data, folds.seen, None, own)
+            made = features_without_selection(data, folds.seen, None, own)
         return Trainer(data, self.loss, folds, made, settings.max_bins, self.n_jobs)
 
     def scored(self, number: int) -> Dataset | None:

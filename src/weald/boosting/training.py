@@ -105,7 +105,7 @@ class BoostedEstimator(BoostedModel, TableEstimator):
 
 
 @dataclass(frozen=True)
-class Boosted:
+class BoostingResult:
     ensemble: TreeEnsemble
     n_rounds: int
     rows: Array  # that were held out
@@ -229,7 +229,7 @@ class Trainer(BaseTrainer):
     def ensemble(self, booster: BoosterTrees, n_rounds: int) -> TreeEnsemble:
         return self._loss.ensemble(self.trees(0, booster, n_rounds), 1, self.data)
 
-    def fit(self, settings: Settings, random: RandomState, verbose: bool = False) -> Boosted:
+    def fit(self, settings: Settings, random: RandomState, verbose: bool = False) -> BoostingResult:
         """Between them, the boosters must leave out at least two folds."""
         folds, held_out = self.folds.by_row, self.folds.held_out
         boosters = self.grow(settings, draw_seeds(random, len(held_out)), verbose)
@@ -251,7 +251,7 @@ class Trainer(BaseTrainer):
         joined = [Trees.concatenate(each) for each in zip(*kept, strict=True)]
         order = np.argsort(all_rows := np.concatenate(rows))
         ensemble = self._loss.ensemble(joined, len(boosters), self.data)
-        return Boosted(ensemble, n_rounds, all_rows[order], np.concatenate(predictions)[order])
+        return BoostingResult(ensemble, n_rounds, all_rows[order], np.concatenate(predictions)[order])
 
     def trees(self, number: int, booster: BoosterTrees, n_rounds: int) -> list[Trees]:
         """By output."""

@@ -67,7 +67,7 @@ class TargetMeans(Saveable, saved_as="target_means"):
         fill_means(table.reshape(-1), table.shape[1], first, *self._for_kernel, codes)
 
 
-class Cells:
+class CategoryCombinations:
     """A training table's rows, sorted into the cells of any combination of some columns."""
 
     def __init__(self, X: Array, columns: Iterable[int], targets: Array, weights: Array) -> None:
@@ -129,7 +129,7 @@ def _statistics(sums: Array) -> Array:
     return np.concatenate([sums[:-1] / (sums[-1:] + _SMOOTHING), frequencies], dtype=np.float32)
 
 
-def evidence(codes: Sequence[Array], sizes: Sequence[int], halves: Array, residuals: Array) -> float:
+def residual_z_score(codes: Sequence[Array], sizes: Sequence[int], halves: Array, residuals: Array) -> float:
     """How far two halves of the rows agree on their cells' residuals, in standard errors."""
     keys = np.ravel_multi_index(tuple(codes), tuple(sizes))
     if np.prod(sizes, dtype=float) > 4 * len(keys):

@@ -9,7 +9,7 @@ from weald._base.dataset import Dataset
 from weald._columns.preprocessor import UnsuitableTableError
 from weald._engine.boosting import QUICKEST_RATE
 from weald._engine.buffers import Array
-from weald.boosting.selection import choose_features, unchosen_features
+from weald.boosting.selection import choose_features, features_without_selection
 from weald.boosting.training import BoostedEstimator, Folds, Settings, Trainer
 from weald.cascade.members.base import FEWEST_FOLDS, Member, require_two_rows
 
@@ -50,7 +50,7 @@ class CrossFittedBooster(Settings, BoostedEstimator, Member, saved_as="booster")
         if self.made_features:
             made = choose_features(data, folds.seen, random, self.n_jobs)
         else:
-            made = unchosen_features(data, folds.seen, None, random)
+            made = features_without_selection(data, folds.seen, None, random)
         trainer = Trainer(data, self._loss, folds, made, self.max_bins, self.n_jobs)
         boosted = trainer.fit(self, random)
         self.keep(trainer, boosted.ensemble)

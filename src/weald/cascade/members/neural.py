@@ -23,7 +23,7 @@ from weald._engine.samples import draw_seeds, spread_rows
 from weald._rules import FLOATS, INTEGERS, array, instance
 from weald._saving import Field, require
 from weald.boosting.features import MadeFeatures
-from weald.boosting.selection import unchosen_features
+from weald.boosting.selection import features_without_selection
 from weald.cascade.members.base import FEWEST_FOLDS, Member, in_blocks, require_two_rows
 
 _WIDE = 24  # categories. A column of more has target means, beside the indicators of its commonest.
@@ -108,7 +108,7 @@ class NeuralNetwork(Member, saved_as="neural_network"):
     def cross_fit(self, data: Dataset, random: RandomState) -> Array:
         folds = data.holdout.folds(self.n_folds, random)
         seen = [folds != fold for fold in range(folds.max() + 1)]
-        made = unchosen_features(data, seen, _WIDE if self.made_features else None, random)
+        made = features_without_selection(data, seen, _WIDE if self.made_features else None, random)
         self.features_, self.intercept_ = made.features, data.prior
         self.scale_ = data.target_range * np.sqrt(np.mean(data.scaled_targets**2, axis=0))
         columns = [made.columns(fold) for fold in range(len(seen))]
