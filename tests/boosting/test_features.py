@@ -81,7 +81,7 @@ def test_target_means_are_a_smoothed_groupby(random):
     np.testing.assert_allclose(
         MadeFeatures(means=means).append(X, None)[:, X.shape[1] :], np.transpose(expected), rtol=1e-5
     )
-    assert not means.apply(X + 100)[~np.isnan(X[:, 0])].any()
+    assert not MadeFeatures(means=means).append(X + 100, None)[~np.isnan(X[:, 0]), X.shape[1] :].any()
 
 
 @each_regressor

@@ -8,6 +8,7 @@ from weald._columns.column import DATE, DURATION, EMPTY, TEXT, Column
 from weald._columns.features.means import TargetMeans
 from weald._columns.features.ratios import Ratios
 from weald._columns.inputs import Inputs
+from weald._engine.buffers import LARGEST_FLOAT32
 from weald._engine.table import key_floats
 from weald._kernels.features import CODE_BITS, MOST_VALUES
 from weald.boosting.training import BoostedModel
@@ -73,6 +74,11 @@ def table_columns(graph: Graph, columns: list[Column], inputs: Inputs) -> list[V
         if scaling is not None and at in scaled:
             shifted = graph.apply("Sub", graph.cast(value, np.float64), scaling.shifts[scaled[at]])
             value = graph.apply("Mul", shifted, scaling.scales[scaled[at]])
+            value = graph.apply(
+                "Where", graph.apply("Greater", value, LARGEST_FLOAT32), LARGEST_FLOAT32, value
+            )
+        is_double = at in scaled or column.kind in (DATE, DURATION)
+        table.append(graph.cast(value, np.float32) if is_double else value)
     return table + (calendar_features(graph, inputs.calendar, dates) if inputs.calendar else [])
 
 
