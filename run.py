@@ -13,7 +13,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-TESTS = ".[test,interop,peers]", [["pytest", "-q", "-n", "auto"]]
+TESTS = ".[test,interop,peers]", [["pytest", "-q", "-n", "auto", "--dist", "worksteal"]]
 TASKS = {
     "demo": (".", [["weald", "demo"]]),
     "test": TESTS,
