@@ -191,7 +191,7 @@ def with_exceptions(random, n_rows):
 
 @pytest.mark.parametrize("classifies", [True, False])
 def test_the_second_level_learns_where_the_first_is_wrong(classifies, random):
-    X, y = with_exceptions(random, 1000)
+    X, y = with_exceptions(random, 2000)
     y = y > 0 if classifies else y
     assert error(fit(X, y), X, y) < 0.85 * error(fit(X, y, max_levels=1), X, y)
 
